@@ -1,0 +1,144 @@
+"""What the six estimators share: reading their input, and turning scores into labels."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._labels import as_labels, encode
+from ._solvers.samples import linear_scores
+from ._validation import (
+    check_class_sizes,
+    check_length,
+    check_samples,
+    check_weights,
+    matrix_shape,
+)
+
+NEVER = -1e30
+"""The intercept of a class without weight: finite, and below any score."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """Checked training data. `samples` is a (n, d1, d2) view of the caller's memory."""
+
+    samples: np.ndarray
+    sample_shape: tuple[int, ...]
+    classes: np.ndarray
+    codes: np.ndarray  # into `classes`
+    weights: np.ndarray
+    class_sizes: np.ndarray
+    present: np.ndarray  # which classes have weight
+
+    @staticmethod
+    def read(X: Any, y: ArrayLike, sample_weight: ArrayLike | None, shape: Any) -> "Training":
+        samples = check_samples(X)
+        labels = as_labels(y)
+        check_length(len(labels), len(samples), "y")
+        classes, codes = encode(labels)
+        weights = check_weights(sample_weight, len(samples))
+        sizes = np.bincount(codes, weights)
+        matrices = samples.reshape(len(samples), *matrix_shape(samples.shape[1:], shape))
+        present = check_class_sizes(sizes)
+        return Training(matrices, samples.shape[1:], classes, codes, weights, sizes, present)
+
+
+def among_present(codes: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Codes into the classes that have weight. Samples of the others get some valid code."""
+    return codes if present.all() else np.maximum(present.cumsum() - 1, 0)[codes]
+
+
+def for_all_classes(values: np.ndarray, present: np.ndarray, fill: float = 0.0) -> np.ndarray:
+    """One entry per class, given one per class with weight."""
+    if len(values) == len(present):
+        return values
+    full = np.full((len(present), *values.shape[1:]), fill)
+    full[present] = values
+    return full
+
+
+def warn_not_converged(estimator: Any, penalty: str) -> None:
+    warnings.warn(
+        f"{type(estimator).__name__} stopped at max_iter={estimator.max_iter} before reaching "
+        f"tol={estimator.tol}. Raise max_iter, tol or {penalty}.",
+        ConvergenceWarning,
+        stacklevel=3,
+    )
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """Subclasses give `_scores`: one per class, the highest being the prediction."""
+
+    n_jobs: int | None
+    classes_: np.ndarray
+    coef_: np.ndarray
+    intercept_: np.ndarray
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "classes_" in vars(self)
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Scores of shape (n, K), or for two classes (n,) and positive for ``classes_[1]``."""
+        return self._decisions(self._read(X))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The label of the highest score for each sample."""
+        return self._predictions(self._read(X))
+
+    def _decisions(self, samples: np.ndarray) -> np.ndarray:
+        scores = self._scores(samples)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def _predictions(self, samples: np.ndarray) -> np.ndarray:
+        best = self._scores(samples).argmax(axis=1)
+        return self.classes_[best]
+
+    def _scores(self, samples: np.ndarray) -> np.ndarray:
+        weights = np.ascontiguousarray(self.coef_, np.float64).reshape(len(self.coef_), -1)
+        return linear_scores(samples, weights, self.intercept_, self.n_jobs)
+
+    def _record_input(self, X: Any, sample_shape: tuple[int, ...], classes: np.ndarray) -> None:
+        if hasattr(X, "columns") or "feature_names_in_" in vars(self):
+            validate_data(self, X, skip_check_array=True)
+        self._sample_shape = sample_shape
+        self.n_features_in_ = sample_shape[0] * (sample_shape[1] if sample_shape[1:] else 1)
+        self.classes_ = classes
+
+    def _read(self, X: Any) -> np.ndarray:
+        """Samples to predict, as (n, d1, d2)."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if len(self._sample_shape) == 1 and (
+            hasattr(X, "columns") or "feature_names_in_" in vars(self)
+        ):
+            # With ensure_2d off, this checks the names alone.
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+        samples = check_samples(X)
+        self._check_shape(samples.shape)
+        return samples if samples.ndim == 3 else samples[:, :, None]
+
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        if shape[1:] == self._sample_shape:
+            return
+        name = type(self).__name__
+        if len(shape) == 2 and len(self._sample_shape) == 1:
+            raise ValueError(
+                f"X has {shape[1]} features, but {name} is expecting {self.n_features_in_} "
+                "features as input."
+            )
+        raise ValueError(
+            f"X has shape {shape}, but {name} was fitted on samples of shape {self._sample_shape}. "
+            "Reshape or transpose X to match; X[None] makes a batch of one sample."
+        )
