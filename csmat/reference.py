@@ -110,6 +110,9 @@ def _alternate(
     b = np.full(len(A), b0)
     objective: list[float] = []
     while not _finished(objective, tol, max_iter):
+        if K == 2:
+            # Exact arithmetic keeps u_0 = u_1 up to sign, but rounding would drive them apart.
+            u = u[[1, 1]]
         # 1. All v_k and c_k.
         Y = (signs[:, :, None] * _with_ones(np.einsum("ka,iab->ikb", u, A))).reshape(len(A), -1)
         x = _least_squares(Y, 1 + b, s, penalties[1], K)
