@@ -72,7 +72,7 @@ def weights(model: Any, X: ArrayLike | None = None, *, ax: Axes | None = None) -
         )
 
     limit = np.percentile(abs(coef), 99.5) or abs(coef).max() or 1.0
-    colours = {"cmap": _SIGNED, "norm": Normalize(-limit, limit), "interpolation": "nearest"}
+    colours: dict = {"cmap": _SIGNED, "norm": Normalize(-limit, limit), "interpolation": "nearest"}
     if coef.ndim == 2:
         rows = [f"{j} vs {i}" for i, j in combinations(classes, 2)] if pairwise else classes
         features = list(getattr(model, "feature_names_in_", range(coef.shape[1])))
