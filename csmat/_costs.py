@@ -12,6 +12,11 @@ from ._labels import is_missing, locate, require
 Cost = Any
 """None, "balanced", a sequence, a matrix, a mapping, a mapping of mappings, a Series or a frame."""
 
+_READING = (
+    "If it comes from a file, check the sep, decimal, thousands, skiprows and index_col arguments "
+    "of pandas.read_csv."
+)
+
 
 @dataclass(frozen=True)
 class CostTable:
@@ -76,10 +81,14 @@ def as_mapping(cost: Cost) -> dict:
     """A labelled cost as {label: price} or {true: {predicted: price}}."""
     if isinstance(cost, Mapping):
         return {key: dict(row.items()) if is_labelled(row) else row for key, row in cost.items()}
-    # Spreadsheets export empty rows and columns around a table.
-    cost = cost.dropna(how="all")
-    if cost.ndim == 2:
-        cost = cost.dropna(how="all", axis=1)
+    cost = _without_margins(cost)
+    if cost.empty:
+        raise ValueError(f"cost is a table with no prices. {_READING}")
+    if any(map(is_missing, cost.index)):
+        raise ValueError(
+            "cost has a row without a label. Label or remove it; for a class named 'NA' or 'None', "
+            "pass keep_default_na=False to pandas.read_csv."
+        )
     for axis in cost.axes:
         if axis.has_duplicates:
             raise ValueError(f"cost names {axis[axis.duplicated()].tolist()} more than once.")
@@ -95,6 +104,16 @@ def as_mapping(cost: Cost) -> dict:
             "Make it the index: pandas.read_csv(path, index_col=0)."
         )
     return cost.to_dict("index")
+
+
+def _without_margins(table: Any) -> Any:
+    """Drop the empty rows and columns that spreadsheets export around a table."""
+    table = table.dropna(how="all")
+    if table.ndim == 1:
+        return table
+    # A class's column stays even if empty: without it, a 2 x 2 matrix would read as prices.
+    is_class = np.array(locate(table.columns, list(table.index))) >= 0
+    return table.loc[:, is_class | table.notna().any().to_numpy(bool)]
 
 
 def cells(cost: Mapping) -> tuple[list[Hashable], list[list[Any]]]:
@@ -119,9 +138,9 @@ def cells(cost: Mapping) -> tuple[list[Hashable], list[list[Any]]]:
         absent = [key for at, key in enumerate(predicted) if at not in entries]
         if absent:
             raise ValueError(
-                f"cost has no price for true {label!r} predicted as {absent[0]!r}. Rows are true "
-                f"classes {true} and columns predictions {predicted}; only the diagonal may be "
-                "left out."
+                f"cost has no price for true {label!r} predicted as {absent[0]!r}. Its rows, the "
+                f"true classes, are {true}, and that row names {list(cost[label].keys())}. Only "
+                f"the diagonal may be left out. {_READING}"
             )
     return predicted, [[entries[at] for at in range(len(predicted))] for _, entries in rows]
 
@@ -145,10 +164,7 @@ def _price(entry: Any, cell: tuple) -> float:
     except (TypeError, ValueError):
         price = np.nan
     if not np.isfinite(price):
-        raise ValueError(
-            f"cost{list(cell)} is {entry!r}, not a finite number. If it comes from a file, check "
-            "the sep, decimal and thousands arguments of pandas.read_csv."
-        )
+        raise ValueError(f"cost{list(cell)} is {entry!r}, not a finite number. {_READING}")
     return price
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from numbers import Real
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -87,7 +88,7 @@ def spelling(label: Hashable) -> Hashable:
         label = label.decode()
     if not isinstance(label, str):
         return label
-    text = label.strip()
+    text = normalize("NFC", label).strip()
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     with suppress(ValueError):
