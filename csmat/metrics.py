@@ -119,7 +119,7 @@ def decide(proba: ArrayLike, cost: Cost, *, labels: ArrayLike | None = None) -> 
     n_classes = probabilities.shape[1]
     table = _costs.parse(cost, np.ones(n_classes))
     if labels is not None:
-        classes = as_labels(labels, "labels").tolist()
+        classes = _class_order(labels)
     elif table.true is not None:
         classes = list(proba.columns) if hasattr(proba, "columns") else _sorted_keys(table.true)
     else:
@@ -153,10 +153,12 @@ def sample_costs(cost: Mapping, *, labels: ArrayLike | None = None) -> np.ndarra
     >>> sample_costs({"fraud": {"legit": [80, 3], "fraud": 5}, "legit": {"fraud": 5}})[0].tolist()
     [[5.0, 80.0], [5.0, 0.0]]
     """
-    mapping = _costs.as_mapping(cost)
+    mapping = _costs.as_mapping(cost) if _costs.is_labelled(cost) else {}
+    if not any(map(_costs.is_labelled, mapping.values())):
+        raise ValueError("sample_costs needs a row for each class: {true: {predicted: price}}.")
     predicted, entries = _costs.cells(mapping)
     true = list(mapping)
-    classes = _sorted_keys(true) if labels is None else as_labels(labels, "labels").tolist()
+    classes = _sorted_keys(true) if labels is None else _class_order(labels)
     order = require(classes, true, "cost")
     columns = order + list(range(len(true), len(predicted)))
     prices = [_costs.as_finite(entries[row][at], "cost") for row in order for at in columns]
@@ -234,6 +236,13 @@ def _predicts_with_sample_cost(estimator: Any) -> bool:
     )
 
 
+def _class_order(labels: ArrayLike) -> list:
+    order = as_labels(labels, "labels").tolist()
+    if len(set(order)) < len(order):
+        raise ValueError("labels names a class more than once: list each one once, in order.")
+    return order
+
+
 def _sorted_keys(keys: list) -> list:
     """A cost's keys in the order of a model's classes, where the keys alone can tell it."""
     ordered = encode(as_labels(keys, "cost"), "cost")[0].tolist()
@@ -252,6 +261,8 @@ class _Outcomes:
     def __init__(self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None):
         classes, self.true_codes = encode(as_labels(y_true, "y_true"), "y_true")
         actions, self.action_codes = distinct(as_labels(y_pred, "y_pred"), "y_pred")
+        if actions.dtype.kind == "f":
+            encode(actions, "y_pred")  # refuses scores and probabilities
         n = len(self.true_codes)
         if n == 0 or n != len(self.action_codes):
             raise ValueError(
@@ -306,7 +317,7 @@ class _Outcomes:
         """Where the true classes and the predictions are in an unlabelled matrix."""
         has_actions = shape[1] > shape[0]
         if labels is not None:
-            order = as_labels(labels, "labels").tolist()
+            order = _class_order(labels)
         else:
             order = self.classes if has_actions else self.classes_with(self.actions)
         if len(order) != shape[0] or shape[1] < shape[0]:
