@@ -42,10 +42,11 @@ demo: $(VENV)/.with-plot ## Build in a virtual environment and run the demo
 test: $(VENV)/.with-dev ## Run the tests and doctests; CSMAT_DATA adds those on real data
 	$(BIN)/pytest $(SUITE)
 
+# cython-lint looks for pycodestyle on the path.
 lint: $(VENV)/.with-dev ## Check style and types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint csmat/*.pyx csmat/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint csmat/*.pyx csmat/*.pxd
 	$(BIN)/mypy
 
 bench: $(VENV)/.with-bench ## Time the fits with pytest-benchmark
