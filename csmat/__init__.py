@@ -9,9 +9,18 @@ if find_spec("csmat._core") is None:
     )
 
 from . import metrics
+from ._matrix import MatrixClassifier
 from ._published import MHKS, CsMcMatMHKS, MatMHKS, McMatMHKS
 from ._validation import matrix_shapes
 
 __version__ = "0.1.0"
 
-__all__ = ["MHKS", "CsMcMatMHKS", "MatMHKS", "McMatMHKS", "matrix_shapes", "metrics"]
+__all__ = [
+    "MHKS",
+    "CsMcMatMHKS",
+    "MatMHKS",
+    "MatrixClassifier",
+    "McMatMHKS",
+    "matrix_shapes",
+    "metrics",
+]

@@ -1,7 +1,8 @@
 """Reading samples in place: their moments, their scaling and their linear scores."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -55,21 +56,19 @@ class Moments:
         shift = totals[0] / (weight or 1)
         return Moments(weight, origin + shift, np.maximum(totals[1] - shift * totals[0], 0))
 
-    @staticmethod
-    def merge(parts: Iterable["Moments"]) -> "Moments":
+    def __add__(self, other: "Moments") -> "Moments":
         """Chan, Golub and LeVeque's pairwise update."""
-        total, *others = (part for part in parts if part.weight > 0)
-        for part in others:
-            weight, gap = total.weight + part.weight, part.mean - total.mean
-            share = part.weight / weight
-            scatter = total.scatter + part.scatter + gap * gap * (total.weight * share)
-            total = Moments(weight, total.mean + gap * share, scatter)
-        return total
+        if self.weight == 0 or other.weight == 0:
+            return self if other.weight == 0 else other
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight
+        scatter = self.scatter + other.scatter + gap * gap * (self.weight * share)
+        return Moments(weight, self.mean + gap * share, scatter)
 
 
 def take_moments(samples: np.ndarray, weights: np.ndarray, workers: Workers) -> Moments:
     parts = slices(len(samples), samples[0].size)
-    return Moments.merge(workers.map(lambda part: Moments.of(samples[part], weights[part]), parts))
+    return reduce(add, workers.map(lambda part: Moments.of(samples[part], weights[part]), parts))
 
 
 def row_spreads(moments: Moments, d1: int, dtype: np.dtype) -> np.ndarray:
@@ -112,13 +111,18 @@ class Scaling:
         if rows is not None and samples.dtype not in NATIVE:
             samples, rows = samples[rows], None
         out = np.empty((len(samples if rows is None else rows), len(self.centre)), dtype)
-        self.reader(samples).take(rows, out)
+        if len(out):
+            self.reader(samples).take(rows, out)
         return out
 
     def to_input(self, weights: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same flat weights and intercepts, for samples in the input's units."""
         weights = weights * self.factors
         return weights, offsets - weights @ self.centre
+
+    def from_input(self, weights: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        varying = self.factors > 0
+        return weights * (varying / (self.factors + ~varying)), offsets + weights @ self.centre
 
 
 def linear_scores(

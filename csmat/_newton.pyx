@@ -1,0 +1,284 @@
+"""Newton's method for the multi-class squared hinge, on rows held in memory.
+
+    J = sum_ij w_ij max(0, 1 - g_y + g_j)^2 + alpha sum_k |W_k|^2
+
+Only differences of scores count and the optimum has sum_k W_k = 0, so the unknowns are
+V_k = W_k - W_last for K - 1 classes. A row ends in a 1, whose weight is the free intercept.
+"""
+
+import numpy as np
+
+from libc.math cimport fabs
+from libc.string cimport memcpy, memset
+
+from ._blas cimport cholesky, cholesky_solve, gemm
+from ._simd cimport vectorised
+
+cdef enum:
+    GATHER = 128  # rows multiplied at once into the Hessian
+
+
+cdef vectorised to_differences(
+    double* scores, const Py_ssize_t* labels, Py_ssize_t n_classes, Py_ssize_t n, double margin,
+    double* own,
+) noexcept nogil:
+    """scores[j, i] <- margin - g_y + g_j, where the last class scores zero."""
+    cdef Py_ssize_t i, j
+    memset(scores + (n_classes - 1) * n, 0, n * sizeof(double))
+    for i in range(n):
+        own[i] = margin - scores[labels[i] * n + i]
+    for j in range(n_classes):
+        for i in range(n):
+            scores[j * n + i] += own[i]
+
+
+cdef vectorised hinge_pulls(
+    const double* slack, const double* weights, Py_ssize_t n, double* pulls, double* totals,
+    double* loss,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double total = 0, pull
+    for i in range(n):
+        pull = weights[i] * (slack[i] if slack[i] > 0 else 0)
+        pulls[i] = pull
+        totals[i] -= pull
+        total += pull * slack[i]
+    loss[0] += total
+
+
+cdef vectorised along_line(
+    const double* slack, const double* rate, const double* weights, Py_ssize_t size, double step,
+    double* slope, double* curvature,
+) noexcept nogil:
+    """Half the loss's first two derivatives at `step`."""
+    cdef Py_ssize_t i
+    cdef double first = 0, second = 0, moved, weight
+    for i in range(size):
+        moved = slack[i] + step * rate[i]
+        weight = weights[i]
+        weight = weight * rate[i] if moved > 0 else 0
+        first += weight * moved
+        second += weight * rate[i]
+    slope[0], curvature[0] = first, second
+
+
+cdef vectorised add_scaled(
+    double* x, const double* y, double factor, Py_ssize_t size,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        x[i] += factor * y[i]
+
+
+cdef class Newton:
+    """`rows` is (n, p), `pair_weights` (K, n), and `unknowns` (K - 1, p) is updated in place."""
+
+    cdef const double[:, ::1] rows, pair_weights
+    cdef const Py_ssize_t[::1] labels
+    cdef double[:, ::1] unknowns, slack, rate, hessian, factor, gradient, step, gathered, block
+    cdef double[::1] own
+    cdef unsigned char[:, ::1] active
+    cdef Py_ssize_t[::1] changed, bucketed, ends
+    cdef Py_ssize_t n, p, n_classes, order
+    cdef double alpha, damping, mass, last_step
+    cdef bint factorised
+
+    def __init__(self, rows, labels, pair_weights, double alpha, unknowns):
+        self.rows, self.labels, self.pair_weights = rows, labels, pair_weights
+        self.alpha, self.unknowns = alpha, unknowns
+        self.n, self.p, self.n_classes = len(rows), rows.shape[1], len(pair_weights)
+        self.order = (self.n_classes - 1) * self.p
+        self.slack, self.rate = np.empty((2, self.n_classes, self.n))
+        self.hessian, self.factor = np.zeros((2, self.order, self.order))
+        self.gradient, self.step = np.empty((2, self.n_classes - 1, self.p))
+        self.gathered, self.block = np.empty((2 * GATHER, self.p)), np.empty((self.p, self.p))
+        self.own = np.empty(self.n)
+        self.active = np.zeros((self.n_classes, self.n), np.uint8)
+        self.changed, self.bucketed = np.empty((2, self.n), np.intp)
+        self.ends = np.empty(self.n_classes + 1, np.intp)
+        with nogil:
+            self.score(self.unknowns, self.slack, 1)
+
+    def curvature(self):
+        """The Cholesky factor of half the Hessian at the starting point."""
+        with nogil:
+            self.update_hessian()
+            self.factorise()
+        return self.checked_factor()
+
+    def run(self, double[::1] objectives, double tol):
+        """Step until `objectives` is full or the optimum is reached: (steps, converged).
+
+        The optimum is reached when a full step leaves the active pairs as they were, or when
+        the next one promises at most `tol` of the objective.
+        """
+        cdef Py_ssize_t steps = 0, changes
+        cdef bint converged = False
+        cdef double objective
+        with nogil:
+            while True:
+                objective = self.differentiate()
+                if steps:
+                    objectives[steps - 1] = objective
+                changes = self.update_hessian()
+                converged = changes == 0 and fabs(self.last_step - 1) < 1e-7
+                if converged or steps == objectives.shape[0]:
+                    break
+                if changes or not self.factorised:
+                    self.factorise()
+                    if not self.factorised:
+                        break
+                if self.take_step() <= tol * objective:
+                    objectives[steps] = self.differentiate()
+                    steps, converged = steps + 1, True
+                    break
+                steps += 1
+        self.checked_factor()
+        return steps, converged
+
+    cdef checked_factor(self):
+        if not self.factorised:
+            raise np.linalg.LinAlgError("the Hessian is not finite")
+        return np.asarray(self.factor)
+
+    cdef void score(self, double[:, ::1] v, double[:, ::1] out, double margin) noexcept nogil:
+        gemm(False, True, self.n_classes - 1, self.n, self.p, &v[0, 0], self.p,
+             &self.rows[0, 0], self.p, 0., &out[0, 0], self.n)
+        to_differences(&out[0, 0], &self.labels[0], self.n_classes, self.n, margin, &self.own[0])
+
+    cdef double penalty(self, double[:, ::1] a, double[:, ::1] b) noexcept nogil:
+        """alpha times the inner product of the W that `a` and `b` stand for."""
+        cdef Py_ssize_t j, k
+        cdef double total = 0, sum_a, sum_b
+        for j in range(self.p - 1):
+            sum_a = sum_b = 0
+            for k in range(self.n_classes - 1):
+                total += a[k, j] * b[k, j]
+                sum_a += a[k, j]
+                sum_b += b[k, j]
+            total -= sum_a * sum_b / self.n_classes
+        return self.alpha * total
+
+    cdef double differentiate(self) noexcept nogil:
+        """Set half the gradient, and return the objective."""
+        cdef Py_ssize_t n = self.n, i, j, k
+        cdef double loss = 0, mean
+        cdef double* pulls = &self.rate[0, 0]
+        memset(&self.own[0], 0, n * sizeof(double))
+        for k in range(self.n_classes):
+            hinge_pulls(&self.slack[k, 0], &self.pair_weights[k, 0], n, pulls + k * n,
+                        &self.own[0], &loss)
+        for i in range(n):
+            pulls[self.labels[i] * n + i] = self.own[i]
+        gemm(False, False, self.n_classes - 1, self.p, n, pulls, n, &self.rows[0, 0], self.p,
+             0., &self.gradient[0, 0], self.p)
+        for j in range(self.p - 1):
+            mean = 0
+            for k in range(self.n_classes - 1):
+                mean += self.unknowns[k, j] / self.n_classes
+            for k in range(self.n_classes - 1):
+                self.gradient[k, j] += self.alpha * (self.unknowns[k, j] - mean)
+        return loss + self.penalty(self.unknowns, self.unknowns)
+
+    cdef Py_ssize_t update_hessian(self) noexcept nogil:
+        """Add the pairs that became active and remove those that ceased. Returns how many."""
+        cdef Py_ssize_t total = 0, count, i, j, k, first
+        cdef bint now
+        for j in range(self.n_classes):
+            count = 0
+            for i in range(self.n):
+                now = (self.slack[j, i] > 0) & (self.pair_weights[j, i] > 0)
+                self.changed[count] = i
+                count += now != self.active[j, i]
+                self.active[j, i] = now
+            total += count
+            # A counting sort by class: the pairs (class k, j) share their blocks of the Hessian.
+            memset(&self.ends[0], 0, (self.n_classes + 1) * sizeof(Py_ssize_t))
+            for i in range(count):
+                self.ends[self.labels[self.changed[i]] + 1] += 1
+            for k in range(self.n_classes):
+                self.ends[k + 1] += self.ends[k]
+            for i in range(count):
+                k = self.labels[self.changed[i]]
+                self.bucketed[self.ends[k]] = self.changed[i]
+                self.ends[k] += 1
+            first = 0
+            for k in range(self.n_classes):
+                if self.ends[k] > first:
+                    self.add_pairs(k, j, first, self.ends[k])
+                first = self.ends[k]
+        return total
+
+    cdef void add_pairs(
+        self, Py_ssize_t k, Py_ssize_t j, Py_ssize_t first, Py_ssize_t end,
+    ) noexcept nogil:
+        cdef Py_ssize_t p = self.p, start = first, count, i, row, a
+        cdef double weight
+        while start < end:
+            count = min(<Py_ssize_t>GATHER, end - start)
+            for i in range(count):
+                row = self.bucketed[start + i]
+                weight = self.pair_weights[j, row] * (1 if self.active[j, row] else -1)
+                self.mass += fabs(weight)
+                for a in range(p):
+                    self.gathered[i, a] = self.rows[row, a]
+                    self.gathered[GATHER + i, a] = weight * self.rows[row, a]
+            gemm(True, False, p, p, count, &self.gathered[0, 0], p, &self.gathered[GATHER, 0], p,
+                 <double>(start > first), &self.block[0, 0], p)
+            start += count
+        self.add_block(k, k, 1)
+        self.add_block(j, j, 1)
+        self.add_block(min(j, k), max(j, k), -1)
+
+    cdef void add_block(self, Py_ssize_t k, Py_ssize_t j, double sign) noexcept nogil:
+        cdef Py_ssize_t a
+        for a in range(self.p if j < self.n_classes - 1 else 0):
+            add_scaled(&self.hessian[k * self.p + a, j * self.p], &self.block[a, 0], sign, self.p)
+
+    cdef void factorise(self) noexcept nogil:
+        """Factor the Hessian. Damping slows the steps down, but does not move the optimum."""
+        cdef Py_ssize_t p = self.p, j, k, a
+        self.factorised = False
+        while not self.factorised and self.damping < 1:
+            memcpy(&self.factor[0, 0], &self.hessian[0, 0], self.order**2 * sizeof(double))
+            for k in range(self.n_classes - 1):
+                for a in range(p - 1):
+                    self.factor[k * p + a, k * p + a] += self.alpha + self.damping * self.mass
+                    for j in range(k, self.n_classes - 1):
+                        self.factor[k * p + a, j * p + a] -= self.alpha / self.n_classes
+                # An intercept without active pairs has no curvature at all.
+                a = k * p + p - 1
+                self.factor[a, a] += (1e-14 + self.damping) * (self.mass + self.alpha)
+            self.factorised = cholesky(self.order, &self.factor[0, 0])
+            if not self.factorised:
+                self.damping = max(100 * self.damping, 1e-15)
+
+    cdef double take_step(self) noexcept nogil:
+        """Move to the minimum along the Newton direction. Returns the fall that it promised."""
+        cdef Py_ssize_t size = self.n_classes * self.n, i
+        cdef double* step = &self.step[0, 0]
+        cdef double* gradient = &self.gradient[0, 0]
+        cdef double promise = 0, t = 1, low = 0, high = 1e300, slope, curvature, linear, quadratic
+        for i in range(self.order):
+            step[i] = -gradient[i]
+        cholesky_solve(self.order, &self.factor[0, 0], 1, step)
+        for i in range(self.order):
+            promise -= step[i] * gradient[i]
+        self.score(self.step, self.rate, 0)
+        linear = self.penalty(self.unknowns, self.step)
+        quadratic = self.penalty(self.step, self.step)
+        # The slope is piecewise linear and rising: bracketed Newton steps find its root.
+        for i in range(40):
+            along_line(&self.slack[0, 0], &self.rate[0, 0], &self.pair_weights[0, 0], size, t,
+                       &slope, &curvature)
+            slope, curvature = slope + linear + t * quadratic, curvature + quadratic
+            if fabs(slope) <= 1e-3 * promise or curvature <= 0:
+                break
+            low, high = (t, high) if slope < 0 else (low, t)
+            t -= slope / curvature
+            if not low < t < high:
+                t = (low + high) / 2 if high < 1e300 else low
+        add_scaled(&self.unknowns[0, 0], step, t, self.order)
+        add_scaled(&self.slack[0, 0], &self.rate[0, 0], t, size)
+        self.last_step = t if self.damping == 0 else 0
+        return promise

@@ -1,0 +1,115 @@
+"""The squared hinge on rows held in memory. A model is (K, D + 1), the intercepts last."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._dual import ascend
+from .._newton import Newton
+from .curvature import with_ones
+from .lbfgs import Progress
+from .shards import Rows
+
+FLOPS_PER_CALL = 1e9  # kernels return to Python this often, for Ctrl-C and the progress bar
+
+
+def merge_repeats(rows: Rows) -> Rows:
+    """Each distinct row once, in an order set by its values, so that weights equal repeats."""
+    probe = np.cos(np.arange(rows.values.shape[1], dtype=rows.values.dtype) ** 1.5)
+    # einsum sums every row in the same order, which BLAS does not.
+    keys = np.einsum("ij,j->i", rows.values, probe)
+    order = np.lexsort((keys, rows.codes))
+    values, codes, keys = rows.values[order], rows.codes[order], keys[order]
+    new = np.ones(len(order), bool)
+    twins = ((keys[1:] == keys[:-1]) & (codes[1:] == codes[:-1])).nonzero()[0]
+    new[twins + 1] = (values[twins] != values[twins + 1]).any(axis=1)
+    if new.all():
+        return Rows(values, codes, rows.pair_weights[order])
+    first = new.nonzero()[0]
+    return Rows(values[first], codes[first], np.add.reduceat(rows.pair_weights[order], first))
+
+
+def newton(
+    rows: Rows, alpha: float, model: np.ndarray, progress: Progress, tol: float = 1e-18
+) -> np.ndarray:
+    """Newton steps, by default to the exact optimum."""
+    design = with_ones(rows.values.astype(np.float64, copy=False))
+    unknowns = model[:-1] - model[-1]
+    kernel = Newton(design, rows.codes, np.ascontiguousarray(rows.pair_weights.T), alpha, unknowns)
+    flops = unknowns.size**3 / 3 + design.size * (design.shape[1] + 8 * len(model))
+    progress.converged = False
+    while progress.remaining > 0 and not progress.converged:
+        objectives = np.empty(min(int(FLOPS_PER_CALL / flops) + 1, progress.remaining, 100))
+        steps, converged = kernel.run(objectives, tol)
+        progress.record(objectives[:steps].tolist(), converged)
+    model = np.zeros_like(model)
+    model[:-1] = unknowns
+    return model - model.sum(axis=0) / len(model)
+
+
+def newton_in_span(rows: Rows, alpha: float, model: np.ndarray, progress: Progress) -> np.ndarray:
+    """For fewer rows than features: the optimum lies in their span."""
+    basis, inner = np.linalg.qr(rows.values.T.astype(np.float64))
+    start = np.column_stack((model[:, :-1] @ basis, model[:, -1]))
+    solved = newton(Rows(inner.T, rows.codes, rows.pair_weights), alpha, start, progress)
+    return np.column_stack((solved[:, :-1] @ basis.T, solved[:, -1]))
+
+
+@dataclass
+class Dual:
+    """The model whose weights are duals' rows. `scores` is (K, n), without the intercepts."""
+
+    duals: np.ndarray
+    intercepts: np.ndarray
+    scores: np.ndarray
+
+    @staticmethod
+    def zero(gram: np.ndarray, n_classes: int) -> "Dual":
+        shape = (len(gram), n_classes)
+        return Dual(np.zeros(shape), np.zeros(n_classes), np.zeros(shape[::-1], gram.dtype))
+
+    def improve(
+        self,
+        gram: np.ndarray,
+        codes: np.ndarray,
+        pair_weights: np.ndarray,
+        alpha: float,
+        progress: Progress,
+        most: int,
+    ) -> None:
+        """Coordinate ascent for at most `most` iterations."""
+        state = self.duals, self.intercepts, self.scores
+        per_call = int(FLOPS_PER_CALL / (4 * gram.size * len(self.intercepts))) + 1
+        most = min(most, progress.remaining)
+        progress.converged = False
+        while most > 0 and not progress.converged:
+            objectives = np.empty(min(per_call, most))
+            seed = len(progress.objectives)
+            steps, converged = ascend(
+                gram, codes, pair_weights, alpha, *state, objectives, progress.tol, seed
+            )
+            progress.record(objectives[:steps].tolist(), converged)
+            most -= steps
+
+
+def dual_ascent(rows: Rows, alpha: float, model: np.ndarray, progress: Progress) -> np.ndarray:
+    """For many unknowns and few rows. It gives up where a small alpha makes it crawl."""
+    gram = rows.values @ rows.values.T
+    dual = _dual_near(model, rows, gram, alpha) if model.any() else Dual.zero(gram, len(model))
+    dual.improve(gram, rows.codes, rows.pair_weights, alpha, progress, most=150)
+    weights = dual.duals.T.astype(gram.dtype) @ rows.values
+    model = np.column_stack((weights, dual.intercepts))
+    return model - model.mean(axis=0)
+
+
+def _dual_near(model: np.ndarray, rows: Rows, gram: np.ndarray, alpha: float) -> Dual:
+    """The multipliers that a model's slacks imply, at the scale that is best for the dual."""
+    own = np.arange(len(gram)), rows.codes
+    scores = rows.values @ model[:, :-1].T + model[:, -1]
+    slack = np.maximum(1 - scores[own][:, None] + scores, 0)
+    duals = -rows.pair_weights * slack / alpha
+    quadratic = -float((duals * slack).sum())
+    duals[own] = -duals.sum(axis=1)
+    products = duals.T @ gram
+    scale = duals[own].sum() / (quadratic + float((products * duals.T).sum()) or 1)
+    return Dual(duals * scale, model[:, -1].copy(), (products * scale).astype(gram.dtype))

@@ -1,0 +1,144 @@
+"""The door through which large problems see their data: stateless calls on parts of it.
+
+Every call returns something that adds up over the parts and is bounded by the model's size.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from .resources import Workers
+from .samples import Moments, Scaling, readable, slices
+
+Total = TypeVar("Total")
+
+GOLDEN_RATIO = 0.6180339887498949
+
+
+@dataclass(frozen=True)
+class Query:
+    """A model to try on the scaled samples. `weights` is (K - 1, D): the last class has none."""
+
+    scaling: Scaling
+    weights: np.ndarray
+    intercepts: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sums:
+    """The loss, half its gradients, and the weight of the active pairs by (class, other class)."""
+
+    loss: float
+    gradient: np.ndarray
+    intercept_gradient: np.ndarray
+    mass: np.ndarray
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(
+            self.loss + other.loss,
+            np.add(self.gradient, other.gradient, dtype=np.float64),
+            self.intercept_gradient + other.intercept_gradient,
+            self.mass + other.mass,
+        )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Scaled rows in memory, with their classes and the weight of each pair (row, other class)."""
+
+    values: np.ndarray
+    codes: np.ndarray
+    pair_weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Consecutive samples, from number `offset` on. `regrets` has a row per class or per sample."""
+
+    samples: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray
+    regrets: np.ndarray
+    per_sample: bool
+    offset: int = 0
+
+    def split(self) -> list["Shard"]:
+        """Parts of a size for one thread."""
+        n_classes = self.regrets.shape[1]
+        cost = self.samples[0].size * (1 + n_classes // 32) + 16 * n_classes
+        parts = slices(len(self.samples), cost)
+        if len(parts) == 1 and len(self.samples) * cost > 2**20:
+            parts = slices(len(self.samples), cost, len(self.samples) * cost - 1)
+        return [
+            Shard(
+                self.samples[part],
+                self.codes[part],
+                self.weights[part],
+                self.regrets[part] if self.per_sample else self.regrets,
+                self.per_sample,
+                self.offset + part.start,
+            )
+            for part in parts
+        ]
+
+    def pair_weights(self, rows: np.ndarray) -> np.ndarray:
+        regrets = self.regrets.take(rows if self.per_sample else self.codes[rows], axis=0)
+        return regrets * self.weights[rows, None]
+
+    def moments(self) -> Moments:
+        return Moments.of(self.samples, self.weights)
+
+    def total_regret(self) -> float:
+        totals = self.regrets.sum(axis=1)
+        return float(self.weights @ (totals if self.per_sample else totals[self.codes]))
+
+    def sums(self, query: Query, active: np.ndarray | None = None) -> Sums:
+        arrays = query.weights, query.intercepts, self.codes, self.weights, self.regrets
+        return Sums(*query.scaling.reader(self.samples).hinge(*arrays, self.per_sample, active))
+
+    def active_rows(self, query: Query, rates: np.ndarray | None) -> list[Rows]:
+        """Rows with active pairs, and the weights of those pairs.
+
+        A pair of weight w between classes y and j adds w (rates[y] + rates[j]) to its row's
+        chance, and the weights are divided by that chance. Without `rates` all are taken.
+        """
+        active = np.zeros((len(self.samples), len(query.intercepts)), np.float32)
+        self.sums(query, active)
+        rows = (active @ np.ones(active.shape[1], np.float32)).nonzero()[0]
+        pairs = self.pair_weights(rows) * active[rows]
+        if rates is not None:
+            chances = pairs @ rates + (pairs @ np.ones(len(rates))) * rates[self.codes[rows]]
+            # The draw depends on a row's number alone, so it is the same however data is split.
+            drawn = ((rows + self.offset + 1) * GOLDEN_RATIO % 1 < chances).nonzero()[0]
+            rows, pairs = rows[drawn], pairs[drawn] / np.minimum(chances[drawn, None], 1)
+        values = query.scaling.apply(self.samples, rows, query.weights.dtype.type)
+        return [Rows(values, self.codes[rows], pairs)]
+
+
+class Source(Protocol):
+    """All the training data: an array, a memory map, or chunks on a cluster."""
+
+    n_samples: int
+
+    def total(self, call: Callable[..., Total], *arguments: Any) -> Total:
+        """The sum of call(shard, *arguments) over the shards."""
+
+
+class LocalSource:
+    """Data in this process, passed over by its threads."""
+
+    CONVERT_BYTES = 2**27
+
+    def __init__(self, whole: Shard, workers: Workers) -> None:
+        if 8 * whole.samples.size <= self.CONVERT_BYTES:
+            # A type that the kernels do not read is otherwise converted anew in each pass.
+            whole = replace(whole, samples=readable(whole.samples))
+        self.whole, self.workers, self.n_samples = whole, workers, len(whole.samples)
+        self.shards = whole.split()
+
+    def total(self, call: Callable[..., Total], *arguments: Any) -> Total:
+        return reduce(add, self.workers.map(lambda shard: call(shard, *arguments), self.shards))

@@ -1,0 +1,175 @@
+"""The squared hinge as an objective for L-BFGS, evaluated by passes over a `Source`.
+
+A model is (K, D + 1): each class's whitened weights, then its intercept.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import curvature
+from .lbfgs import Preconditioner
+from .resources import Workers
+from .samples import Scaling
+from .shards import Query, Rows, Shard, Source
+from .smoothing import Smoothing
+
+import os
+
+E = lambda k, d: float(os.environ.get(k, d))
+EXACT_UNKNOWNS = 800
+SAMPLE_VALUES = 2**24
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise pair_scale * (the source's loss) + alpha * penalty, with passes in `dtype`."""
+
+    source: Source
+    scaling: Scaling
+    smoothing: Smoothing
+    n_classes: int
+    pair_scale: float
+    alpha: float
+    dtype: type
+    workers: Workers
+
+    @property
+    def width(self) -> int:
+        return len(self.scaling.centre)
+
+
+class Loss:
+    """The data term, and the rows from which its curvature is estimated."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.mass = self.sampled_mass = np.zeros((problem.n_classes, problem.n_classes))
+
+    def differentiate(self, model: np.ndarray) -> tuple[float, np.ndarray]:
+        problem = self.problem
+        weights = problem.smoothing.restore_weights(model[:-1, :-1] - model[-1, :-1])
+        self.query = Query(problem.scaling, weights.astype(problem.dtype), model[:, -1].copy())
+        sums = problem.source.total(Shard.sums, self.query)
+        self.mass = sums.mass * problem.pair_scale
+        gradient = np.empty_like(model)
+        gradient[:-1, :-1] = problem.smoothing.whiten(sums.gradient)
+        gradient[-1, :-1] = -gradient[:-1, :-1].sum(axis=0)
+        gradient[:, -1] = sums.intercept_gradient - sums.intercept_gradient.mean()
+        gradient *= problem.pair_scale
+        return sums.loss * problem.pair_scale, gradient
+
+    def active_rows(self, wanted: int) -> tuple[Rows, bool]:
+        """About `wanted` rows that are active at the last point, and whether that is a sample.
+
+        Every class gets an equal share, so that a rare one has curvature too.
+        """
+        problem = self.problem
+        wanted = min(wanted, SAMPLE_VALUES // problem.width + 1)
+        rates = None
+        if problem.source.n_samples > wanted:
+            degrees = _degrees(self.mass) * problem.n_classes
+            rates = np.divide(wanted * problem.pair_scale, degrees, out=degrees, where=degrees > 0)
+        parts = problem.source.total(Shard.active_rows, self.query, rates)
+        self.sampled_mass = self.mass
+        rows = Rows(
+            problem.smoothing.whiten(np.concatenate([part.values for part in parts])),
+            np.concatenate([part.codes for part in parts]),
+            np.concatenate([part.pair_weights for part in parts]) * problem.pair_scale,
+        )
+        return rows, rates is not None
+
+    def drift(self) -> float:
+        """The log of the factor by which the active pairs changed since rows were last taken."""
+        now, then = (_degrees(mass) + self.problem.alpha for mass in (self.mass, self.sampled_mass))
+        return float(np.sqrt(np.mean(np.log(now / then) ** 2)))
+
+
+def _degrees(mass: np.ndarray) -> np.ndarray:
+    return mass.sum(axis=0) + mass.sum(axis=1)
+
+
+class Convex(Loss):
+    """Full rank: the unknowns are the model itself."""
+
+    def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        model, alpha = x.reshape(self.problem.n_classes, -1), self.problem.alpha
+        loss, gradient = self.differentiate(model)
+        gradient[:, :-1] += alpha * model[:, :-1]
+        return loss + alpha * float(np.square(model[:, :-1]).sum()), gradient.ravel()
+
+    def is_stale(self, age: int) -> bool:
+        return (age >= E("AGE", 3) and self.drift() > E("DRIFT", 0.7)) or age >= 40
+
+    def preconditioner(self, x: np.ndarray) -> Preconditioner:
+        problem = self.problem
+        n_classes, width, alpha = problem.n_classes, problem.width, problem.alpha
+        model = x.reshape(n_classes, -1)
+        if (n_classes - 1) * (width + 1) <= EXACT_UNKNOWNS:
+            rows, _ = self.active_rows(max(int(E("EX", 8)) * model.size, 2000))
+            if len(rows.codes):
+                return curvature.exact(rows, model, alpha)
+        rows, sampled = self.active_rows(max(int(E("M", 4) * width), 2000))
+        if E("PC", 0) and x.any():
+            blocks = curvature.per_class(rows, lambda k, v: v, alpha, sampled, problem.workers)
+        else:
+            blocks = curvature.shared(rows, self.mass, alpha, sampled)
+
+        def precondition(gradients: np.ndarray) -> np.ndarray:
+            # Adding one matrix to every class changes no loss, and the optimum sums to zero.
+            steps = blocks(gradients).reshape(len(gradients), n_classes, -1)
+            return (steps - steps.mean(axis=1, keepdims=True)).reshape(gradients.shape)
+
+        return precondition
+
+
+class LowRank(Loss):
+    """W_k = U_k V_k'. The unknowns are, for each class, U_k, V_k and the intercept."""
+
+    def __init__(self, problem: Problem, rank: int) -> None:
+        super().__init__(problem)
+        self.rank, (self.d1, self.d2) = rank, problem.smoothing.shape
+
+    def factorise(self, model: np.ndarray) -> np.ndarray:
+        """The unknowns nearest to a model, with its singular values shared between U and V."""
+        matrices = model[:, :-1].reshape(-1, self.d1, self.d2)
+        left, values, right = np.linalg.svd(matrices, full_matrices=False)
+        roots = np.sqrt(values[:, None, : self.rank])
+        u, v = left[:, :, : self.rank] * roots, right[:, : self.rank].swapaxes(1, 2) * roots
+        return self._pack(u, v, model[:, -1])
+
+    def model(self, x: np.ndarray) -> np.ndarray:
+        u, v, intercepts = self._unpack(x)
+        return np.column_stack(((u @ v.swapaxes(1, 2)).reshape(len(u), -1), intercepts))
+
+    def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        alpha, (u, v, _) = self.problem.alpha, self._unpack(x)
+        loss, gradient = self.differentiate(self.model(x))
+        matrices = gradient[:, :-1].reshape(-1, self.d1, self.d2)
+        by_u, by_v = matrices @ v + alpha * u, matrices.swapaxes(1, 2) @ u + alpha * v
+        penalty = float(np.square(u).sum() + np.square(v).sum())
+        return loss + alpha * penalty, self._pack(by_u, by_v, gradient[:, -1])
+
+    def is_stale(self, age: int) -> bool:
+        return (age >= 4 and self.drift() > 0.5) or age >= E("LRAGE", 25)
+
+    def preconditioner(self, x: np.ndarray) -> Preconditioner:
+        problem = self.problem
+        rows, sampled = self.active_rows(max(len(x), 2000))
+        u, v, _ = (part.astype(rows.values.dtype) for part in self._unpack(x))
+
+        def features(k: int, values: np.ndarray) -> np.ndarray:
+            """The derivatives of score k: A V_k and A' U_k."""
+            by_u = (values.reshape(-1, self.d2) @ v[k]).reshape(-1, u[k].size)
+            by_v = values.reshape(-1, self.d1, self.d2).swapaxes(1, 2) @ u[k]
+            return np.concatenate((by_u, by_v.reshape(-1, v[k].size)), axis=1)
+
+        return curvature.per_class(rows, features, problem.alpha, sampled, problem.workers)
+
+    def _pack(self, u: np.ndarray, v: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
+        return np.column_stack((u.reshape(len(u), -1), v.reshape(len(u), -1), intercepts)).ravel()
+
+    def _unpack(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows, split = x.reshape(self.problem.n_classes, -1), self.d1 * self.rank
+        u = rows[:, :split].reshape(-1, self.d1, self.rank)
+        return u, rows[:, split:-1].reshape(-1, self.d2, self.rank), rows[:, -1]
