@@ -13,9 +13,7 @@ from .lbfgs import Preconditioner
 from .resources import Workers
 from .shards import Rows
 
-import os
-
-DAMP = float(os.environ.get("DAMP", 0.02))
+DAMPING = 0.2
 
 
 class GramInverse:
@@ -27,7 +25,7 @@ class GramInverse:
         gram = rows @ rows.T if wide else rows.T @ rows
         trace = float(gram.trace())
         # A sample misses some directions: assume a little of one row's curvature in all of them.
-        self.ridge = ridge + (DAMP * trace / max(len(rows), 1) if sampled else 0)
+        self.ridge = ridge + (DAMPING * trace / max(len(rows), 1) if sampled else 0)
         self.ridge = max(self.ridge, 2 * np.finfo(rows.dtype).eps * trace * wide)
         while True:
             self.factor = gram.copy()

@@ -10,11 +10,11 @@ from .resources import require_memory
 from .samples import Scaling
 from .shards import LocalSource, Rows, Shard, Source
 from .smoothing import Smoothing
-from .streaming import Convex, LowRank, Problem, E
+from .streaming import Convex, LowRank, Problem
 
-NEWTON_UNKNOWNS = E("NU", 300)
-NEWTON_PAIRS = E("NP", 2**16)
-DUAL_ROWS = E("DR", 2000)
+NEWTON_UNKNOWNS = 300
+NEWTON_PAIRS = 2**16
+DUAL_ROWS = 2000
 DUAL_VALUES = 2**24
 
 

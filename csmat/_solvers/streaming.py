@@ -14,9 +14,8 @@ from .samples import Scaling
 from .shards import Query, Rows, Shard, Source
 from .smoothing import Smoothing
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
+ROWS_PER_FEATURE = 4
+ROWS_PER_UNKNOWN = 8
 EXACT_UNKNOWNS = 800
 SAMPLE_VALUES = 2**24
 
@@ -99,21 +98,18 @@ class Convex(Loss):
         return loss + alpha * float(np.square(model[:, :-1]).sum()), gradient.ravel()
 
     def is_stale(self, age: int) -> bool:
-        return (age >= E("AGE", 3) and self.drift() > E("DRIFT", 0.7)) or age >= 40
+        return (age >= 3 and self.drift() > 0.7) or age >= 40
 
     def preconditioner(self, x: np.ndarray) -> Preconditioner:
         problem = self.problem
         n_classes, width, alpha = problem.n_classes, problem.width, problem.alpha
         model = x.reshape(n_classes, -1)
         if (n_classes - 1) * (width + 1) <= EXACT_UNKNOWNS:
-            rows, _ = self.active_rows(max(int(E("EX", 8)) * model.size, 2000))
+            rows, _ = self.active_rows(max(ROWS_PER_UNKNOWN * model.size, 2000))
             if len(rows.codes):
                 return curvature.exact(rows, model, alpha)
-        rows, sampled = self.active_rows(max(int(E("M", 4) * width), 2000))
-        if E("PC", 0) and x.any():
-            blocks = curvature.per_class(rows, lambda k, v: v, alpha, sampled, problem.workers)
-        else:
-            blocks = curvature.shared(rows, self.mass, alpha, sampled)
+        rows, sampled = self.active_rows(max(ROWS_PER_FEATURE * width, 2000))
+        blocks = curvature.shared(rows, self.mass, alpha, sampled)
 
         def precondition(gradients: np.ndarray) -> np.ndarray:
             # Adding one matrix to every class changes no loss, and the optimum sums to zero.
@@ -151,7 +147,7 @@ class LowRank(Loss):
         return loss + alpha * penalty, self._pack(by_u, by_v, gradient[:, -1])
 
     def is_stale(self, age: int) -> bool:
-        return (age >= 4 and self.drift() > 0.5) or age >= E("LRAGE", 25)
+        return (age >= 4 and self.drift() > 0.5) or age >= 25
 
     def preconditioner(self, x: np.ndarray) -> Preconditioner:
         problem = self.problem
