@@ -1,6 +1,7 @@
 """MatrixClassifier: the published criterion, generalised and solved to its optimum."""
 
-from typing import Any, ClassVar, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +20,17 @@ from ._solvers.lbfgs import Progress
 from ._solvers.resources import Workers
 from ._solvers.shards import LocalSource, Shard, Source
 from ._solvers.smoothing import Smoothing
-from ._validation import check_count, check_flag, check_number, check_smoothing, matrix_shape
+from ._validation import (
+    check_count,
+    check_flag,
+    check_number,
+    check_smoothing,
+    is_lazy,
+    matrix_shape,
+)
+
+if TYPE_CHECKING:
+    from ._dask import Outline
 
 
 class MatrixClassifier(Classifier):
@@ -123,16 +134,18 @@ class MatrixClassifier(Classifier):
 
         ``sample_cost``, of shape (n, K, K), gives each sample its own ``C[true, predicted]`` in
         place of ``cost``. Its negative regrets count as zero.
+
+        A Dask array ``X`` is fitted on the cluster of the current ``distributed.Client``. The
+        other arguments may then be Dask arrays too, chunked in any way.
         """
         with Workers(self.n_jobs, self.verbose) as workers:
             tol = check_number(self.tol, "tol", zero=True)
             progress = Progress(tol, check_count(self.max_iter, "max_iter"), workers)
-            training = Training.read(X, y, sample_weight, self.shape)
-            source = self._local_source(training, sample_cost, workers)
+            training, dtype, source = self._read_training(X, y, sample_weight, sample_cost, workers)
             weights, intercepts = hinge.fit(
                 source,
                 int(training.present.sum()),
-                training.samples.dtype,
+                dtype,
                 self._settings(training.sample_shape),
                 progress,
                 self._start(training),
@@ -145,6 +158,33 @@ class MatrixClassifier(Classifier):
             warn_not_converged(self, "alpha")
         return self
 
+    def decision_function(self, X: ArrayLike) -> Any:
+        """Scores of shape (n, K), or for two classes (n,) and positive for ``classes_[1]``.
+
+        A Dask array gives a lazy one.
+        """
+        if is_lazy(X):
+            from ._dask import lazily
+
+            return lazily(self, Classifier._decisions, X)
+        return super().decision_function(X)
+
+    def predict(self, X: ArrayLike) -> Any:
+        """The label of the highest score for each sample. A Dask array gives a lazy one."""
+        if is_lazy(X):
+            from ._dask import lazily
+
+            return lazily(self, Classifier._predictions, X)
+        return super().predict(X)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy. For a Dask array it is counted where the chunks are."""
+        if is_lazy(X):
+            from ._dask import accuracy
+
+            return accuracy(self.predict(X), y, sample_weight)
+        return super().score(X, y, sample_weight)
+
     def _settings(self, sample_shape: tuple[int, ...]) -> hinge.Settings:
         shape = matrix_shape(sample_shape, self.shape)
         return hinge.Settings(
@@ -154,24 +194,29 @@ class MatrixClassifier(Classifier):
             check_flag(self.scale, "scale"),
         )
 
-    def _local_source(self, training: Training, sample_cost: Any, workers: Workers) -> Source:
-        present = training.present
-        if sample_cost is None:
-            regrets = regret(estimator_cost(self.cost, training.classes, training.class_sizes))
-            regrets = regrets[present] / regrets.max()
-        else:
-            costs = check_sample_cost(sample_cost, len(training.codes), len(present))
-            regrets = sample_regrets(costs, training.codes)
-        whole = Shard(
-            training.samples,
-            among_present(training.codes, present),
-            training.weights,
-            np.ascontiguousarray(regrets[:, present]),
-            per_sample=sample_cost is not None,
-        )
-        return LocalSource(whole, workers)
+    def _read_training(
+        self, X: Any, y: Any, sample_weight: Any, sample_cost: Any, workers: Workers
+    ) -> tuple["Training | Outline", np.dtype, Source]:
+        """The classes and shape of the data, the type of its samples, and the way to them."""
+        if is_lazy(X):
+            from ._dask import cluster_source, read_training
 
-    def _start(self, training: Training) -> tuple[np.ndarray, np.ndarray] | None:
+            data, outline = read_training(X, y, sample_weight, sample_cost)
+            shape = matrix_shape(outline.sample_shape, self.shape)
+            make_shard = partial(_shard, self._class_regrets(outline, sample_cost))
+            return outline, X.dtype, cluster_source(data, outline, shape, make_shard)
+        training = Training.read(X, y, sample_weight, self.shape)
+        whole = _shard(self._class_regrets(training, sample_cost), training, sample_cost)
+        return training, training.samples.dtype, LocalSource(whole, workers)
+
+    def _class_regrets(self, training: "Training | Outline", sample_cost: Any) -> np.ndarray | None:
+        """A row for each class that has weight, unless `sample_cost` replaces them."""
+        if sample_cost is not None:
+            return None
+        regrets = regret(estimator_cost(self.cost, training.classes, training.class_sizes))
+        return regrets[training.present] / regrets.max()
+
+    def _start(self, training: "Training | Outline") -> tuple[np.ndarray, np.ndarray] | None:
         present = training.present
         if not (
             check_flag(self.warm_start, "warm_start")
@@ -182,3 +227,21 @@ class MatrixClassifier(Classifier):
         ):
             return None
         return self.coef_.reshape(len(present), -1)[present], self.intercept_[present]
+
+
+def _shard(
+    class_regrets: np.ndarray | None, training: Training, sample_cost: Any, offset: int = 0
+) -> Shard:
+    """All the training data, or a chunk of it, in terms of the classes that have weight."""
+    present, regrets = training.present, class_regrets
+    if regrets is None:
+        costs = check_sample_cost(sample_cost, len(training.codes), len(present))
+        regrets = sample_regrets(costs, training.codes)
+    return Shard(
+        training.samples,
+        among_present(training.codes, present),
+        training.weights,
+        np.ascontiguousarray(regrets[:, present]),
+        per_sample=class_regrets is None,
+        offset=offset,
+    )

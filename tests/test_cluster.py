@@ -1,0 +1,295 @@
+"""MatrixClassifier on Dask arrays, with worker processes on this machine."""
+
+import subprocess
+import sys
+from itertools import count
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+import csmat
+from csmat import MatrixClassifier
+from csmat._solvers.shards import LocalSource, Shard
+
+distributed = pytest.importorskip("distributed")
+
+import dask  # noqa: E402
+import dask.array as da  # noqa: E402
+
+from csmat._solvers import cluster  # noqa: E402
+
+N = 600
+UNEVEN = (150, 0, 1, 249, 200)
+RANDOM = np.random.default_rng(0)
+Y = np.repeat([0, 1, 2], [300, 200, 100])  # sorted, so that every chunk lacks a class
+X = RANDOM.normal(size=(N, 4, 3)) + RANDOM.normal(size=(3, 4, 3))[Y] / 2
+NAMES = np.array(["rye", "oat", "barley"])[Y]
+WEIGHTS = RANDOM.uniform(0, 2, N) * (np.arange(N) >= 150)  # the first chunk weighs nothing
+COSTS = RANDOM.uniform(0, 5, (N, 3, 3))
+
+
+def chunked(array, sizes=UNEVEN):
+    return da.from_array(array, (sizes, *array.shape[1:]))
+
+
+def precise(**parameters):
+    return MatrixClassifier(alpha=5, tol=1e-8, **parameters)
+
+
+def assert_same_model(model, expected):
+    assert_array_equal(model.classes_, expected.classes_)
+    assert model.objective_[-1] == pytest.approx(expected.objective_[-1], rel=1e-6)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-3)
+    assert_allclose(model.intercept_, expected.intercept_, atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def connection():
+    """Two workers. One that is killed comes back, empty and at a new address."""
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as workers,
+        distributed.Client(workers, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(connection):
+    with connection.as_current(), dask.config.set(scheduler="distributed"):
+        yield connection
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """(source, call, result) for each pass over a cluster."""
+    seen, total = [], cluster.ClusterSource.total
+
+    def recorded(source, call, *arguments):
+        seen.append((source, call, total(source, call, *arguments)))
+        return seen[-1][-1]
+
+    monkeypatch.setattr(cluster.ClusterSource, "total", recorded)
+    return seen
+
+
+def test_uneven_chunks_that_lack_classes_give_the_local_model(client):
+    cost = {"rye": 1, "oat": 2, "barley": 7}
+    model = precise(cost=cost, smoothing=1).fit(chunked(X), NAMES, WEIGHTS)
+    assert_same_model(model, precise(cost=cost, smoothing=1).fit(X, NAMES, WEIGHTS))
+
+
+def test_every_array_may_be_chunked_in_its_own_way(client):
+    model = precise().fit(
+        da.from_array(X, (UNEVEN, 3, 2)),
+        chunked(NAMES.astype(object), (0, 590, 10)),
+        chunked(WEIGHTS, 170),
+        da.from_array(COSTS, (400, 2, 1)),
+    )
+    assert_same_model(model, precise().fit(X, NAMES, WEIGHTS, COSTS))
+
+
+def test_chunks_of_unknown_size_are_measured(client):
+    keep = (X[:, 0, 0] > -1) & (np.arange(N) >= 150)
+    table = (10 * X).astype(np.int16).reshape(N, -1)
+    lazy = da.from_array(table, (150, 5))[chunked(keep, 150)]
+    labels = chunked(Y, 250)[chunked(keep, 250)]
+    model = precise(shape=(4, 3)).fit(lazy, labels, sample_cost=COSTS[keep])
+    expected = precise(shape=(4, 3)).fit(table[keep], Y[keep], sample_cost=COSTS[keep])
+    assert_same_model(model, expected)
+    assert model.score(lazy, labels) == pytest.approx(model.score(table[keep], Y[keep]))
+    assert np.isnan(lazy.shape[0])
+
+
+def test_balanced_costs_count_all_chunks_and_skip_a_class_without_weight(client):
+    weights = WEIGHTS * (Y != 1)
+    model = precise(cost="balanced").fit(chunked(X), chunked(Y), chunked(weights))
+    assert_same_model(model, precise(cost="balanced").fit(X, Y, weights))
+
+
+def test_low_rank_reaches_the_local_objective(client):
+    model, local = (MatrixClassifier(rank=1, alpha=5).fit(data, Y) for data in (chunked(X), X))
+    assert model.objective_[-1] == pytest.approx(local.objective_[-1], rel=2e-3)
+    assert [np.linalg.matrix_rank(matrix, 1e-8) for matrix in model.coef_] == [1, 1, 1]
+
+
+def test_a_bounded_sample_of_rows_is_drawn_whatever_the_chunks(client, passes, monkeypatch):
+    random = np.random.default_rng(1)
+    y = random.integers(2, size=40_000)
+    samples = random.normal(size=(len(y), 3)) + y[:, None]
+    total = LocalSource.total
+
+    def recorded(source, call, *arguments):
+        passes.append((source, call, total(source, call, *arguments)))
+        return passes[-1][-1]
+
+    monkeypatch.setattr(LocalSource, "total", recorded)
+    drawn = []
+    for data in (samples, chunked(samples, (7, 25_000, 14_993))):
+        passes.clear()
+        MatrixClassifier().fit(data, y)
+        parts = next(result for _, call, result in passes if call is Shard.active_rows)
+        drawn.append(np.sort(np.concatenate([part.values[:, 0] for part in parts])))
+    assert 0 < len(drawn[0]) < len(y) / 4
+    assert_allclose(*drawn, atol=1e-6)
+
+
+def test_a_pass_has_one_task_per_thread(client, passes):
+    MatrixClassifier().fit(chunked(X, 30), Y)
+    source = passes[-1][0]
+    assert len(source.tasks) <= len(client.nthreads()) < len(source.chunks)
+
+
+@pytest.mark.parametrize(
+    ("mebibytes", "threads", "expected"),
+    [([1, 1, 1, 3], 2, [3, 3]), ([5], 4, [5]), ([256] * 8, 2, [512] * 4)],
+)
+def test_chunks_are_shared_evenly_in_tasks_of_bounded_size(mebibytes, threads, expected):
+    groups = cluster._share([cluster.Chunk(None, None, 1, m << 20) for m in mebibytes], threads)
+    assert [sum(chunk.n_bytes >> 20 for chunk in group) for group in groups] == expected
+
+
+def test_lazy_labels_stay_on_the_workers(client, monkeypatch):
+    lengths, gather = [], client.gather
+
+    def measure(value):
+        if isinstance(value, tuple | list):
+            for item in value:
+                measure(item)
+        elif isinstance(value, np.ndarray):
+            lengths.append(len(value))
+        return value
+
+    monkeypatch.setattr(client, "gather", lambda *a, **k: measure(gather(*a, **k)))
+    data = chunked(X), chunked(Y, 200), chunked(WEIGHTS, 300)
+    MatrixClassifier().fit(*data).score(*data)
+    assert 0 < max(lengths) <= 3
+
+
+@pytest.mark.parametrize("labels", [NAMES, Y == 0], ids=["three classes", "two classes"])
+@pytest.mark.parametrize("samples", [X, X.reshape(N, -1)], ids=["matrices", "table"])
+def test_predictions_are_lazy_and_equal_the_local_ones(client, samples, labels):
+    model = MatrixClassifier().fit(samples, labels)
+    lazy = da.from_array(samples, (UNEVEN, *[2] * (samples.ndim - 1)))
+    predictions, scores = model.predict(lazy), model.decision_function(lazy)
+    expected = model.predict(samples), model.decision_function(samples)
+    assert (predictions.dtype, scores.shape) == (expected[0].dtype, expected[1].shape)
+    assert model.score(lazy, chunked(labels, 77), WEIGHTS) == pytest.approx(
+        model.score(samples, labels, WEIGHTS)
+    )
+    model.fit(samples, labels[::-1])  # must not reach the arrays made before
+    assert_array_equal(predictions.compute(), expected[0])
+    assert_allclose(scores.compute(), expected[1])
+
+
+def test_prediction_needs_no_cluster_and_reads_nothing_until_asked():
+    model = MatrixClassifier().fit(X, Y)
+    assert model.score(chunked(X), Y) == pytest.approx(model.score(X, Y))
+    predictions = model.predict(chunked(X * np.nan))
+    with pytest.raises(ValueError, match="NaN"):
+        predictions.compute()
+    with pytest.raises(ValueError, match="was fitted on samples of shape"):
+        model.predict(chunked(X).swapaxes(1, 2))
+    with pytest.raises(NotFittedError):
+        MatrixClassifier().predict(chunked(X))
+
+
+def spoilt(array, value):
+    array = array.astype(float)
+    array[-1] = value
+    return chunked(array)
+
+
+BAD_INPUT = {
+    "X contains NaN": {"X": spoilt(X, np.nan)},
+    "must be .n, d.": {"X": chunked(X[:, 0, 0])},
+    "X is empty": {"X": chunked(X)[chunked(Y) > 5]},
+    "declared chunks": {"X": chunked(X).map_blocks(lambda block: block[:, 1:], dtype=float)},
+    "not a Dask array": {"X": dask.delayed(X)},
+    "y is None": {"y": None},
+    "X has 600 and y has 599": {"y": chunked(Y)[1:]},
+    "y contains NaN": {"y": spoilt(Y, np.nan)},
+    "only one class": {"y": chunked(0 * Y)},
+    "negative": {"sample_weight": spoilt(WEIGHTS, -1)},
+    "zero for every sample": {"sample_weight": chunked(0 * WEIGHTS)},
+    "sample_cost contains NaN": {"sample_cost": spoilt(COSTS, np.inf)},
+    "sample_cost has shape": {"sample_cost": chunked(COSTS[:, :2])},
+}
+
+
+@pytest.mark.parametrize("message", BAD_INPUT)
+def test_bad_input_is_refused_with_its_cause(client, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        MatrixClassifier().fit(**{"X": chunked(X), "y": Y} | BAD_INPUT[message])
+
+
+def test_fitting_without_a_client_says_how_to_get_one():
+    with pytest.raises(ValueError, match=r"distributed\.Client"):
+        MatrixClassifier().fit(chunked(X), Y)
+
+
+OTHERS = [
+    item
+    for item in map(vars(csmat).get, csmat.__all__)
+    if isinstance(item, type) and issubclass(item, BaseEstimator) and item is not MatrixClassifier
+]
+
+
+@pytest.mark.parametrize("estimator", OTHERS)
+def test_other_estimators_refuse_dask_arrays(estimator):
+    with pytest.raises(TypeError, match="Only MatrixClassifier"):
+        estimator().fit(chunked(X), Y)
+    with pytest.raises(TypeError, match="Only MatrixClassifier"):
+        estimator().fit(X[::20], Y[::20]).predict(chunked(X))
+
+
+def test_local_work_does_not_import_dask():
+    script = (
+        "import sys, csmat; X, y = [[0], [1]], [0, 1];"
+        "csmat.MatrixClassifier().fit(X, y).score(X, y); print('dask' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+def lose_workers(client, monkeypatch, *futures):
+    """Before a fit's fifth pass, kill the holders of its first chunk and of `futures`.
+
+    Returns a set, which then gets their addresses.
+    """
+    lost, numbers, total = set(), count(1), cluster.ClusterSource.total
+
+    async def kill():
+        for nanny in client.cluster.workers.values():
+            if nanny.worker_address in lost:
+                await nanny.process.process.kill()
+
+    def interrupted(source, call, *arguments):
+        if next(numbers) == 5:
+            lost.update(*client.who_has([source.chunks[0].samples, *futures]).values())
+            client.sync(kill)
+        return total(source, call, *arguments)
+
+    monkeypatch.setattr(cluster.ClusterSource, "total", interrupted)
+    return lost
+
+
+def test_the_fit_survives_a_lost_worker_and_regroups(client, monkeypatch, passes):
+    lost = lose_workers(client, monkeypatch)
+    model = precise().fit(chunked(X, 75), Y, WEIGHTS)
+    assert_same_model(model, precise().fit(X, Y, WEIGHTS))
+    in_use = {worker for worker, _ in passes[-1][0].groups}
+    assert lost
+    assert lost.isdisjoint({*client.nthreads(), *in_use})
+
+
+def test_losing_chunks_that_cannot_be_recomputed_raises(client, monkeypatch):
+    client.wait_for_workers(2, timeout=20)
+    parts = client.scatter(np.split(X, 4), hash=False)
+    lazy = da.concatenate([da.from_delayed(part, (N // 4, 4, 3), float) for part in parts])
+    lose_workers(client, monkeypatch, parts[0])
+    with pytest.raises(RuntimeError, match="cannot recompute"):
+        precise().fit(lazy, Y)
