@@ -10,6 +10,7 @@ if find_spec("csmat._core") is None:
 
 from . import metrics
 from ._matrix import MatrixClassifier
+from ._matrix_cv import MatrixClassifierCV
 from ._published import MHKS, CsMcMatMHKS, MatMHKS, McMatMHKS
 from ._validation import matrix_shapes
 
@@ -20,6 +21,7 @@ __all__ = [
     "CsMcMatMHKS",
     "MatMHKS",
     "MatrixClassifier",
+    "MatrixClassifierCV",
     "McMatMHKS",
     "matrix_shapes",
     "metrics",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from numbers import Integral
-from threading import Lock
+from threading import Event, Lock
 from typing import Any, Self, TypeVar
 
 from joblib import cpu_count
@@ -75,12 +75,14 @@ class Workers:
         self.n_jobs, self.verbose = n_jobs, verbose
         self.pool: ThreadPoolExecutor | None = None
         self.bar: Any = None
+        self.closed = Event()
 
     def __enter__(self) -> Self:
         self.blas_threads = _blas_limit.acquire()
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.closed.set()
         try:
             if self.bar is not None:
                 self.bar.close()
@@ -105,6 +107,12 @@ class Workers:
             self.pool = ThreadPoolExecutor(self.count, thread_name_prefix="csmat")
         return self.pool.map(function, items)
 
+    def silent(self) -> "Workers":
+        """For use inside a task: one thread and no bar, but stopped along with these."""
+        inner = Workers(1)
+        inner.closed = self.closed
+        return inner
+
     def lend_to_blas(self) -> None:
         """Let BLAS have the threads, for one large problem that `map` cannot split."""
         _blas_limit.set(self.count)
@@ -119,6 +127,9 @@ class Workers:
             self.bar = tqdm(desc=name, total=total)
 
     def advance(self, steps: int = 1, objective: float | None = None) -> None:
+        """Move the bar. After Ctrl-C, this is where a task on another thread stops."""
+        if self.closed.is_set():
+            raise InterruptedError
         if self.bar is not None:
             if objective is not None:
                 self.bar.set_postfix(objective=objective, refresh=False)

@@ -1,0 +1,1 @@
+"""MatrixClassifierCV's search. It sits between that estimator and the solvers."""

@@ -1,0 +1,261 @@
+"""One procedure for every kind: train without costs, score on held-out samples, calibrate, blend.
+
+Views are compared on a bounded sample. With more data, the winners are trained and calibrated
+again on all of it.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._solvers.resources import Workers, require_memory
+from .._solvers.smoothing import Smoothing
+from . import kinds
+from .calibration import Calibration, Calibrator
+from .ensemble import Ensemble, Member
+from .folds import Data
+from .kinds import Options, Sample, Task, View
+from .maps import Smoothed
+from .spaces import FeatureSpace, Head, Space
+
+SEARCH_ROWS = 1500
+DECADES = 2  # how far alpha may move from its start
+HINGE_VIEWS = 3
+BLENDED = 8
+LEAST_SHARE = 0.04
+WIDEST_GRAM = 4096
+
+
+@dataclass(eq=False)
+class Candidate:
+    """A head on a view, with its models per fold and their calibrated validation scores."""
+
+    view: View
+    head: Head
+    space: Space | None
+    models: np.ndarray
+    scores: np.ndarray
+    calibration: Calibration
+    n_samples: int
+    share: float = 0.0  # of the final blend
+    final: np.ndarray | None = None  # trained on all samples, as weights on the map's output
+
+    @property
+    def loss(self) -> float:
+        return self.calibration.loss
+
+    @property
+    def params(self) -> dict[str, Any]:
+        head = self.head
+        return {**self.view.params, "loss": head.loss, "alpha": head.alpha, "rank": head.rank}
+
+    def trained_on_all(self) -> np.ndarray:
+        if self.final is None:
+            assert self.space is not None
+            space, last = self.space, len(self.space.data.train)
+            (model,) = space.train(self.head, range(last, last + 1))
+            self.final = space.embedding.on_raw(space.on_features(model))
+        return self.final
+
+
+def search(
+    data: Data, options: Options, rng: np.random.Generator, workers: Workers
+) -> tuple[Ensemble, list[Candidate], float]:
+    """The blend, every candidate that was tried, and the blend's validation log loss."""
+    few = data.subsample(SEARCH_ROWS, rng) if len(data) > SEARCH_ROWS else data
+    width, n_folds = len(data.scaling.centre), len(few.train)
+    require_memory(
+        len(few) * 64 * (width + 8 * len(few) + 8 * n_folds * data.n_classes),
+        f"A search on {len(few)} samples of {width} values, in {n_folds} folds",
+        "Downsample the samples, use fewer folds, or use MatrixClassifier.",
+    )
+    few.require_two_scored_classes()
+    workers.stage("candidates")
+    judge = _Judge(few, options, workers)
+    tried = judge.compare(Sample(few, len(data), options, workers.silent()), rng)
+    chosen, blend = judge.blend(tried)
+    if few is not data:
+        views = list({id(c.view): c.view for c in chosen}.values())
+        workers.stage("all samples", len(views))
+        judge = _Judge(data, options, workers)
+        embeddings = [view.embedding() for view in views]
+        for candidate in tried:
+            candidate.space, candidate.share = None, 0.0
+        finalists = []
+        for view, embedding in zip(views, embeddings):
+            heads = [candidate.head for candidate in chosen if candidate.view is view]
+            finalists += judge.retrain(view, FeatureSpace(data, embedding, workers), heads)
+        tried += finalists
+        chosen, blend = judge.blend(finalists)
+    # Candidates of one view share their space, so they stay on one thread.
+    by_view: dict[int, list[Candidate]] = {}
+    for candidate in chosen:
+        by_view.setdefault(id(candidate.view), []).append(candidate)
+    list(workers.map(lambda group: [c.trained_on_all() for c in group], by_view.values()))
+    return _assemble(data, chosen, blend), tried, blend.loss
+
+
+def _best(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda candidate: candidate.loss)
+
+
+class _Judge:
+    def __init__(self, data: Data, options: Options, workers: Workers) -> None:
+        self.data, self.options, self.workers = data, options, workers
+        self.calibrator, self.folds = Calibrator(data), range(len(data.train))
+
+    def evaluate(self, view: View, space: Space, heads: list[Head]) -> list[Candidate]:
+        models = np.array([space.train(head, self.folds) for head in heads])
+        return [
+            Candidate(
+                view, head, space, fits, scores, self.calibrator.fit(scores[None]), len(self.data)
+            )
+            for head, fits, scores in zip(heads, models, space.validate(models))
+        ]
+
+    def walk(self, view: View, space: Space, heads: list[Head], decades: int) -> list[Candidate]:
+        """Move alpha by decades from the heads' own, down or else up, while the loss falls."""
+        tried: list[Candidate] = []
+
+        def loss_at(alpha: float) -> float:
+            found = self.evaluate(view, space, [replace(head, alpha=alpha) for head in heads])
+            tried.extend(found)
+            self.workers.advance(len(found))
+            return min(candidate.loss for candidate in found)
+
+        if self.options.alphas is not None:
+            for alpha in sorted(self.options.alphas, reverse=True):
+                loss_at(alpha)
+            return tried
+        start = best = loss_at(heads[0].alpha)
+        for factor in (0.1, 10.0):
+            for power in range(1, decades + 1):
+                loss = loss_at(heads[0].alpha * factor**power)
+                gained, best = loss < 0.99 * best, min(loss, best)
+                if not gained:
+                    break
+            if best < start:
+                break
+        return tried
+
+    def compare(self, sample: Sample, rng: np.random.Generator) -> list[Candidate]:
+        """Cheap least-squares heads on every view, then the hinge and low ranks on the best."""
+
+        def least_squares(task: Task) -> list[Candidate]:
+            tried = []
+            for view in task():
+                heads = [Head(loss, view.alpha * view.unit) for loss in view.losses]
+                tried += self.walk(view, view.space, heads, DECADES)
+            return tried
+
+        def hinge(view: View) -> list[Candidate]:
+            return self.walk(view, view.space, [Head("hinge", view.unit)], DECADES + 1)
+
+        def low_rank(rank: int) -> list[Candidate]:
+            view, space = convex.view, convex.view.space
+            starts = np.array([space.on_features(model) for model in convex.models])
+            features = FeatureSpace(
+                self.data, space.embedding, sample.workers, space.features, starts
+            )
+            decades = 0 if self.options.ranks is None else 1
+            return self.walk(view, features, [Head("hinge", view.unit**0.5, rank)], decades)
+
+        tried = self._each(least_squares, kinds.tasks(sample, rng))
+        linear = [c for c in _best(tried) if c.view.params["kernel"] == "linear"]
+        if not linear:
+            return tried
+        # Beside a far better kind, the linear models get only the least effort.
+        outclassed = linear[0].loss > 1.5 * _best(tried)[0].loss and self.options.ranks is None
+        views = list({id(c.view): c.view for c in linear}.values())
+        hinges = self._each(hinge, views[: 1 if outclassed else HINGE_VIEWS])
+        convex, tried = _best(hinges)[0], tried + hinges
+        if self.options.is_table or outclassed:
+            return tried
+        ranks = self.options.ranks or [
+            None,
+            *[min(4, min(sample.shape) // 2)][: min(sample.shape) > 1],
+        ]
+        if None not in ranks:
+            tried = [c for c in tried if c.view.params["kernel"] != "linear"]
+        limits = dict.fromkeys(min(rank, *sample.shape) for rank in ranks if rank is not None)
+        return tried + self._each(low_rank, list(limits))
+
+    def _each(self, function: Any, items: list) -> list[Candidate]:
+        return [found for group in self.workers.map(function, items) for found in group]
+
+    def retrain(self, view: View, space: FeatureSpace, heads: list[Head]) -> list[Candidate]:
+        """A winner's heads on all the data, where neighbouring alphas cost little more."""
+        losses = dict.fromkeys(head.loss for head in heads if head.loss != "hinge")
+        hinges = list({head.rank: head for head in heads[::-1] if head.loss == "hinge"}.values())
+        if space.width > WIDEST_GRAM:
+            losses, hinges = {}, hinges or [Head("hinge", heads[0].alpha)]
+        alpha = next((head.alpha for head in heads if head.loss in losses), 1.0)
+        alphas = self.options.alphas or [alpha * 5, alpha, alpha / 10]
+        if hinges and space.features is not None and self.options.alphas is None:
+            hinges += [replace(hinges[0], alpha=hinges[0].alpha / 10)]
+        heads = [Head(loss, alpha) for alpha in alphas for loss in losses] + hinges
+        tried = self.evaluate(view, space, heads)
+        # Only the best of each loss can be blended. The space is too large to keep for later.
+        for candidate in _leaders(tried):
+            candidate.trained_on_all()
+        for candidate in tried:
+            candidate.space = None
+        self.workers.advance()
+        return tried
+
+    def blend(self, candidates: list[Candidate]) -> tuple[list[Candidate], Calibration]:
+        """The best few, as varied as possible, and their joint calibration."""
+        leaders, seen = _leaders(candidates), Counter[tuple]()
+        places = []
+        for candidate in leaders:
+            params = candidate.params
+            family = params["kernel"], params.get("filters"), params["loss"], params["rank"]
+            seen[family] += 1
+            places.append(seen[family])
+        useful = [
+            at for at, c in enumerate(leaders) if c.calibration.weights[0] > 0 and places[at] < 3
+        ]
+        near = [at for at in useful if leaders[at].loss < 3 * leaders[0].loss + 0.1]
+        chosen = [leaders[at] for at in sorted(near, key=places.__getitem__)[:BLENDED]] or leaders[
+            :1
+        ]
+        while True:
+            anchor = np.array([c.calibration.weights[0] for c in chosen]) / len(chosen)
+            blend = self.calibrator.fit(np.array([c.scores for c in chosen]), anchor)
+            kept = [c for c, share in zip(chosen, blend.shares) if share >= LEAST_SHARE]
+            if len(kept) in (0, len(chosen)):
+                break
+            chosen = kept
+        for candidate, share in zip(chosen, blend.shares):
+            candidate.share = float(share)
+        return chosen, blend
+
+
+def _leaders(candidates: list[Candidate]) -> list[Candidate]:
+    """The best alpha of each view, loss and rank, by rising loss."""
+    leaders: dict[tuple, Candidate] = {}
+    for candidate in _best(candidates):
+        leaders.setdefault(
+            (id(candidate.view), candidate.head.loss, candidate.head.rank), candidate
+        )
+    return list(leaders.values())
+
+
+def _assemble(data: Data, chosen: list[Candidate], blend: Calibration) -> Ensemble:
+    """Sum the weighted models: the linear ones into one, and the others per map."""
+    linear, intercepts = np.zeros((data.n_classes, len(data.scaling.centre))), blend.biases.copy()
+    members: dict[int, Member] = {}
+    for candidate, weight in zip(chosen, blend.weights):
+        model, mapping = weight * candidate.trained_on_all(), candidate.view.space.embedding.mapping
+        model -= model.mean(axis=0)
+        intercepts += model[:, -1]
+        if isinstance(mapping, Smoothed):
+            linear += Smoothing(mapping.shape, mapping.strengths).restore_weights(model[:, :-1])
+        else:
+            empty = Member(mapping, np.zeros((data.n_classes, model.shape[1] - 1)))
+            members.setdefault(id(mapping), empty).weights[:] += model[:, :-1]
+    weights, intercepts = data.scaling.to_input(linear, intercepts - intercepts.mean())
+    return Ensemble(weights, intercepts, data.scaling, list(members.values()))
