@@ -81,3 +81,24 @@ cdef inline double cholesky_norm(int n, const double* r, double* x) noexcept nog
     cdef int step = 1
     blas.dtrmv(b"L", b"T", b"N", &n, <double*>r, &n, x, &step)
     return blas.ddot(&n, x, &step, x, &step)
+
+
+cdef inline bint cholesky_rows(int n, double* a, int first, int count) noexcept nogil:
+    """Turn `count` more rows of A into rows of R, and update those below: `cholesky` in steps."""
+    cdef int info = 0, rest = n - first - count
+    cdef double one = 1, minus = -1
+    cdef double* corner = a + first * (<Py_ssize_t>n + 1)
+    lapack.dpotrf(b"L", &count, corner, &n, &info)
+    if info == 0 and rest > 0:
+        blas.dtrsm(b"R", b"L", b"T", b"N", &rest, &count, &one, corner, &n, corner + count, &n)
+        blas.dsyrk(b"L", b"N", &rest, &count, &minus, corner + count, &n, &one,
+                   corner + count * (<Py_ssize_t>n + 1), &n)
+    return info == 0
+
+
+cdef inline void add_syrk(
+    int n, int k, const double* a, int lda, double* c, int ldc,
+) noexcept nogil:
+    """The upper triangle of C (n x n) += A A', for A (n x k)."""
+    cdef double one = 1
+    blas.dsyrk(b"L", b"T", &n, &k, &one, <double*>a, &lda, &one, c, &ldc)

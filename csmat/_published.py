@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from inspect import cleandoc
 from typing import Any, Self
 
 import numpy as np
@@ -51,9 +52,10 @@ _FACTORS = """
 
 def _documented(*, matrix: bool) -> Callable[[type], Any]:
     def document(cls: type) -> type:
-        cls.__doc__ = (cls.__doc__ or "").format(
-            parameters=_PARAMETERS.format(shape=_SHAPE * matrix),
-            attributes=_ATTRIBUTES + _FACTORS * matrix,
+        parameters = _PARAMETERS.format(shape=_SHAPE * matrix)
+        # Whether a docstring arrives indented depends on Python's version.
+        cls.__doc__ = cleandoc(cls.__doc__ or "").format(
+            parameters=cleandoc(parameters), attributes=cleandoc(_ATTRIBUTES + _FACTORS * matrix)
         )
         return cls
 
@@ -64,6 +66,7 @@ class _HoKashyapClassifier(Classifier):
     """The shared fit. Subclasses choose the penalty, the class weights and the split."""
 
     _bilinear = True
+    _pairwise_fits = False
 
     def __init__(
         self,
@@ -111,7 +114,7 @@ class _HoKashyapClassifier(Classifier):
         rows = rows[small_codes.argsort(kind="stable")]  # a radix sort, for small integers
         codes, weights = training.codes[rows], training.weights[rows]
         counts = np.bincount(codes, minlength=len(present))[present]
-        ho_kashyap.check_size(len(rows), shape, *self._largest_problem(counts))
+        ho_kashyap.check_size(counts, shape, settings, self._pairwise_fits)
         with Workers(self.n_jobs, self.verbose) as workers:
             moments = take_moments(samples, training.weights, workers)
             scaling = Scaling.of(moments, d1, samples.dtype, check_flag(self.scale, "scale"))
@@ -120,16 +123,17 @@ class _HoKashyapClassifier(Classifier):
                 np.concatenate(((0,), counts.cumsum())).astype(np.intp),
                 weights * class_weights[codes],
             )
-            solutions = self._solve(data, data.class_means(weights), settings, workers)
+            solve = ho_kashyap.solve_pairs if self._pairwise_fits else ho_kashyap.solve_direct
+            solution = solve(data, data.class_means(weights), settings, workers)
         self._record_input(X, training.sample_shape, training.classes)
-        self._record_solutions(solutions, scaling, present, class_weights)
-        if 2 * sum(solution.collapsed for solution in solutions) > len(solutions):
+        self._record_solution(solution, scaling, present, class_weights)
+        if 2 * solution.collapsed > len(solution.objectives):
             warnings.warn(
                 f"The factors collapsed to zero, so the model ignores X: r={r:g} outweighs what a "
                 "linear score can gain on this data. Lower r.",
                 stacklevel=2,
             )
-        if not all(solution.converged for solution in solutions):
+        if not solution.converged:
             warn_not_converged(self, "r")
         return self
 
@@ -139,26 +143,16 @@ class _HoKashyapClassifier(Classifier):
     def _penalties(self, d1: int, d2: int) -> tuple[int, int]:
         return d1 + 1, d2 + 1
 
-    def _largest_problem(self, counts: np.ndarray) -> tuple[int, int]:
-        """Its numbers of scores and of samples."""
-        return len(counts) if len(counts) > 2 else 1, int(counts.sum())
-
-    def _solve(
-        self, data: Data, means: np.ndarray, settings: Settings, workers: Workers
-    ) -> list[Solution]:
-        return [ho_kashyap.solve_direct(data, means, settings, workers)]
-
-    def _record_solutions(
+    def _record_solution(
         self,
-        solutions: list[Solution],
+        solution: Solution,
         scaling: Scaling,
         present: np.ndarray,
         class_weights: np.ndarray,
     ) -> None:
-        (solution,) = solutions
         self._record_factors(solution.u, solution.v, solution.intercepts, scaling, present, NEVER)
-        self.n_iter_: Any = len(solution.objectives)
-        self.objective_: Any = solution.objectives
+        self.n_iter_: Any = len(solution.objectives[0])
+        self.objective_: Any = solution.objectives[0]
 
     def _record_factors(
         self,
@@ -181,28 +175,20 @@ class _HoKashyapClassifier(Classifier):
 class _OneVsOne(_HoKashyapClassifier):
     """A two-class method, which handles more classes by a vote among all pairs."""
 
-    def _largest_problem(self, counts: np.ndarray) -> tuple[int, int]:
-        return 1, int(np.sort(counts)[-2:].sum())
+    _pairwise_fits = True
 
-    def _solve(
-        self, data: Data, means: np.ndarray, settings: Settings, workers: Workers
-    ) -> list[Solution]:
-        return ho_kashyap.solve_pairs(data, means, settings, workers)
-
-    def _record_solutions(
+    def _record_solution(
         self,
-        solutions: list[Solution],
+        solution: Solution,
         scaling: Scaling,
         present: np.ndarray,
         class_weights: np.ndarray,
     ) -> None:
-        u = np.concatenate([solution.u for solution in solutions])
-        v = np.concatenate([solution.v for solution in solutions])
-        intercepts = np.concatenate([solution.intercepts for solution in solutions])
+        u, v, intercepts = solution.u, solution.v, solution.intercepts
         first, second = np.triu_indices(len(present), 1)
         trained = present[first] & present[second]
         self._present = present
-        histories = (solution.objectives for solution in solutions)
+        histories = iter(solution.objectives)
         objectives = [next(histories) if pair else np.empty(0) for pair in trained]
         if len(present) == 2:
             # Two classes get the layout of every other model: g_1 - g_0 is the pair's score.
@@ -323,7 +309,7 @@ class McMatMHKS(_HoKashyapClassifier):
     --------
     >>> from sklearn.datasets import load_digits
     >>> digits = load_digits()
-    >>> McMatMHKS().fit(digits.images, digits.target).coef_.shape
+    >>> McMatMHKS(tol=1e-3).fit(digits.images, digits.target).coef_.shape
     (10, 8, 8)
     """
 
@@ -408,12 +394,12 @@ class CsMcMatMHKS(_HoKashyapClassifier):
         prices = for_all_classes(prices / prices.max(), present)
         return prices * (sizes.sum() / (prices * sizes).sum())
 
-    def _record_solutions(
+    def _record_solution(
         self,
-        solutions: list[Solution],
+        solution: Solution,
         scaling: Scaling,
         present: np.ndarray,
         class_weights: np.ndarray,
     ) -> None:
-        super()._record_solutions(solutions, scaling, present, class_weights)
+        super()._record_solution(solution, scaling, present, class_weights)
         self.class_weight_ = class_weights

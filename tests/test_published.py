@@ -1,9 +1,12 @@
+import signal
+import time
 from itertools import combinations
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from csmat import MHKS, CsMcMatMHKS, MatMHKS, McMatMHKS, matrix_shapes, reference
@@ -28,6 +31,14 @@ SIZES = [
     (12, 2, 30),
 ]
 each_size = pytest.mark.parametrize("size", SIZES, ids=str)
+
+
+@pytest.fixture(params=["blas", "tiles"])
+def products(request, monkeypatch):
+    """Runs a test with each way to form the skinny products."""
+    if request.param == "tiles" and not ho_kashyap.TILES_PAY:
+        pytest.skip("The tiles need AVX-512.")
+    monkeypatch.setattr(ho_kashyap, "TILES_PAY", request.param == "tiles")
 
 
 def problem(size, n_classes, seed=0):
@@ -68,6 +79,7 @@ def assert_matches(model, X, expected, A):
 @pytest.mark.parametrize(
     ("kind", "oracle"), [(MHKS, reference.mhks), (MatMHKS, reference.mat_mhks)]
 )
+@pytest.mark.usefixtures("products")
 def test_two_class_kernels_match_the_reference(kind, oracle, scale, size):
     X, y, s = problem(size, 2)
     settings = draw_settings(np.random.default_rng([scale, *size]))
@@ -80,6 +92,7 @@ def test_two_class_kernels_match_the_reference(kind, oracle, scale, size):
 @pytest.mark.parametrize("n_classes", [2, 3, 6])
 @pytest.mark.parametrize("weighting", ["cost", "inverse"])
 @pytest.mark.parametrize("use_moments", [True, False], ids=["moments", "projections"])
+@pytest.mark.usefixtures("products")
 def test_direct_kernel_matches_the_reference(use_moments, weighting, n_classes, size, monkeypatch):
     # Few flops to spare per call also make the kernel stop and resume.
     plan = use_moments, ho_kashyap.FLOPS_PER_CALL / 4
@@ -107,6 +120,65 @@ def test_assembly_chosen_by_size_matches_the_reference(n_classes, size, use_mome
     expected = reference.cs_mc_mat_mhks(A, y, s, np.ones(n_classes), max_iter=6)
     assert_matches(McMatMHKS(max_iter=6).fit(X, y), X, expected, A)
     assert plans[0][0] == use_moments
+
+
+@pytest.mark.usefixtures("products")
+@pytest.mark.parametrize("use_moments", [True, False], ids=["moments", "projections"])
+@pytest.mark.parametrize(
+    ("size", "n_classes"),
+    [((150, 33, 3), 5), ((90, 2, 52), 3), ((2100, 7, 8), 3), ((60, 2, 2), 19), ((110, 1, 2), 50)],
+    ids=str,
+)
+def test_sizes_beyond_one_tile_or_block_match_the_reference(
+    size, n_classes, use_moments, monkeypatch
+):
+    monkeypatch.setattr(ho_kashyap, "_plan", lambda *_: (use_moments, 1e6))
+    X, y, s = problem(size, n_classes)
+    A = reference.standardise(X, s)
+    expected = reference.cs_mc_mat_mhks(A, y, s, np.ones(n_classes), max_iter=3)
+    assert_matches(McMatMHKS(max_iter=3).fit(X, y, s), X, expected, A)
+
+
+def test_system_factored_in_steps_gives_the_ridge_solution():
+    X, y, s = problem((2200, 2150, 1), 2)
+    model = MHKS(r=50, b0=0, max_iter=1).fit(X, y, s)
+    A = reference.standardise(X, s)[..., 0]
+    ridge = Ridge(alpha=50).fit(A, 2 * y - 1, s)
+    assert_allclose(model.decision_function(X), ridge.predict(A), atol=1e-8)
+
+
+@pytest.mark.parametrize("size", [(12, 30, 2), (12, 2, 30), (14, 1, 40)], ids=str)
+@pytest.mark.parametrize("kind", [MHKS, MatMHKS, McMatMHKS])
+def test_span_found_in_panels_gives_the_same_model(kind, size, monkeypatch):
+    data = problem(size, 3)
+    expected = kind(r=0.05, max_iter=8).fit(*data)
+    monkeypatch.setattr(ho_kashyap, "FLOPS_PER_CALL", 1)
+    monkeypatch.setattr(ho_kashyap, "PANEL", 5)
+    assert_allclose(kind(r=0.05, max_iter=8).fit(*data).coef_, expected.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_classes", "message"), [(McMatMHKS, 200, "every iteration"), (MHKS, 400, "GiB")]
+)
+def test_hopeless_size_is_refused_with_a_way_out(kind, n_classes, message):
+    X = np.broadcast_to(np.uint8(0), (800, 128, 128))
+    with pytest.raises(ValueError, match=f"{message}.*MatrixClassifier"):
+        kind().fit(X, np.arange(800) % n_classes)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="Needs a Unix timer.")
+def test_interrupt_stops_a_fit_inside_an_iteration():
+    X, y, _ = problem((600, 40, 40), 150)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    started = time.thread_time()
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        with pytest.raises(KeyboardInterrupt):
+            McMatMHKS(n_jobs=1).fit(X, y)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert time.thread_time() - started < 2
 
 
 @each_size

@@ -1,18 +1,24 @@
 """Drives the Ho-Kashyap kernel, for one direct problem or for every pair of classes."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
-from math import sqrt
+from math import comb, sqrt
 from threading import Event
 
 import numpy as np
+from scipy.linalg.lapack import dgemqrt, dgeqrt
 
-from .._core import HoKashyap, count_votes
+from .._core import TILES_PAY, HoKashyap, count_votes, run
 from .resources import Workers, require_memory
 
-FLOPS_PER_CALL = 2e9  # the kernel returns to Python this often, for Ctrl-C and the progress bar
+FLOPS_PER_CALL = 2e9  # the kernel returns this often, for the progress bar
 FLOPS_FOR_BLAS_THREADS = 2e9
+HOPELESS_FLOPS = 1e12  # in one iteration of hundreds
 MOMENT_BYTES = 2**28
+PANEL = 192  # reflections
+BATCH_VALUES = 2**17  # in the samples of the pairs that one thread takes at a time
 
 
 @dataclass(frozen=True)
@@ -44,95 +50,192 @@ class Data:
 
 @dataclass(frozen=True)
 class Solution:
-    """Scores u_k' A v_k + c_k: one per class, or a single one for two classes."""
+    """Scores u_k' A v_k + c_k: one per class, or one for each two-class problem."""
 
     u: np.ndarray
     v: np.ndarray
     intercepts: np.ndarray
-    objectives: np.ndarray
-    converged: bool
-    collapsed: bool
+    objectives: list[np.ndarray]  # per problem
+    converged: bool  # all problems
+    collapsed: int  # how many
 
 
-def check_size(n: int, shape: tuple[int, int], n_scores: int, largest_problem: int) -> None:
-    """Refuse a fit whose copies and normal matrix would not fit."""
-    d1, d2 = shape
-    side = max(min(d1, largest_problem * d2), min(d2, largest_problem * d1)) + 1
-    values = (n + largest_problem) * d1 * d2 + (n_scores * side) ** 2
-    require_memory(
-        8 * (values + n_scores * largest_problem * (side + 1)),
-        f"The Ho-Kashyap solve for {n} samples of {d1} x {d2}",
-        "Use MatrixClassifier, which reads the data in place.",
-    )
+def check_size(counts: np.ndarray, shape: tuple[int, int], settings: Settings, pairs: bool) -> None:
+    """Refuse a fit, to classes of these sizes, that would not fit in memory or never end."""
+    (d1, d2), n_classes, n = shape, len(counts), int(counts.sum())
+    if pairs:
+        n_scores, largest, n_models = 1, int(np.sort(counts)[-2:].sum()), comb(n_classes, 2)
+    else:
+        n_scores, largest, n_models = n_classes if n_classes > 2 else 1, n, n_classes
+    p, q = min(d1, largest * d2) + 1, min(d2, largest * d1) + 1
+    side = max(p, q)
+    values = (n + largest + 2 * n_models) * d1 * d2 + (n_scores * side) ** 2
+    what = f"The Ho-Kashyap solve for {n} samples of {d1} x {d2} in {n_classes} classes"
+    way_out = "Use MatrixClassifier, which reads the data in place and forms no such system."
+    require_memory(8 * (values + n_scores * largest * (side + 3)), what, way_out)
+    if settings.row_penalty > 0 and n_scores**3 * (p**3 + q**3) / 3 > HOPELESS_FLOPS:
+        raise ValueError(
+            f"{what} would factor a matrix of order {n_scores * side:,} in every iteration, "
+            f"which takes hours in all. {way_out}"
+        )
 
 
 def solve_direct(data: Data, means: np.ndarray, settings: Settings, workers: Workers) -> Solution:
     """All classes at once. `means` are the class means of the centred samples."""
-    rows = np.arange(len(data.samples))
-    workers.stage("iterations", settings.max_iter)
     if len(means) > 2:
-        return _solve(data, rows, data.starts, _leading_vectors(means), settings, workers)
+        return _solve_alone(data, _leading_vectors(means), settings, workers)
     # With two classes every iterate has u_0 v_0' = -u_1 v_1'. The single score g_1 - g_0, with
     # factors sqrt(2) u_1 and sqrt(2) v_1, has the same objective and half the unknowns.
-    start = sqrt(2) * _leading_vectors(means[1:])
-    half = _solve(data, rows, data.starts, start, settings, workers)
-    signs = np.array([[-1.0], [1.0]])
+    half = _solve_alone(data, sqrt(2) * _leading_vectors(means[1:]), settings, workers)
     return Solution(
-        half.u.repeat(2, axis=0) / sqrt(2),
-        half.v * signs / sqrt(2),
-        half.intercepts * signs[:, 0] / 2,
+        half.u * np.array([[sqrt(0.5)], [sqrt(0.5)]]),
+        half.v * np.array([[-sqrt(0.5)], [sqrt(0.5)]]),
+        half.intercepts * np.array([-0.5, 0.5]),
         half.objectives,
         half.converged,
         half.collapsed,
     )
 
 
-def solve_pairs(
-    data: Data, means: np.ndarray, settings: Settings, workers: Workers
-) -> list[Solution]:
+def solve_pairs(data: Data, means: np.ndarray, settings: Settings, workers: Workers) -> Solution:
     """One score for each pair of classes i < j, positive for j."""
-    members = [np.arange(low, high) for low, high in pairwise(data.starts.tolist())]
-    pairs = list(combinations(range(len(members)), 2))
+    if len(means) == 2:
+        return _solve_alone(data, _leading_vectors(means[1:] - means[:1]), settings, workers)
     n, d1, width = data.samples.shape
-    basis = None
-    if d1 == 1 and width > n and len(pairs) > 1:
+    span = None
+    if d1 == 1 and width > n:
         # Every pair lies in the span of all samples, where its own span is cheaper to find.
-        basis, coordinates = np.linalg.qr(data.samples[:, 0].T)
-        data = Data(np.ascontiguousarray(coordinates.T)[:, None], data.starts, data.weights)
+        span = _span(data.samples[None, :, 0], None, _allow_interrupt)
+        data = Data(span.coordinates[0, :, None], data.starts, data.weights)
+    members = [np.arange(low, high) for low, high in pairwise(data.starts.tolist())]
+    pairs = np.array(list(combinations(range(len(members)), 2)))
+    sizes = np.diff(data.starts)[pairs]
     abandoned = Event()
 
-    def solve(pair: tuple[int, int]) -> Solution:
-        i, j = pair
-        rows = np.concatenate((members[i], members[j]))
-        starts = np.array([0, len(members[i]), len(rows)], np.intp)
-        start = _leading_vectors((means[j] - means[i])[None])
-        if len(pairs) == 1:
-            return _solve(data, rows, starts, start, settings, workers)
-        return _solve(data, rows, starts, start, settings, None, abandoned)
+    def poll() -> None:
+        if abandoned.is_set():
+            raise InterruptedError
 
-    workers.stage(*(("pairs", len(pairs)) if len(pairs) > 1 else ("iterations", settings.max_iter)))
-    batch = max(len(pairs) // 32, 1)
-    batches = [pairs[first : first + batch] for first in range(0, len(pairs), batch)]
-    solutions: list[Solution] = []
+    def solve(batch: list[int]) -> Solution:
+        first, second = pairs[batch].T
+        rows = np.concatenate([members[k] for k in pairs[batch].flat]).reshape(len(batch), -1)
+        starts = np.zeros((len(batch), 3), np.intp)
+        starts[:, 1:] = sizes[batch].cumsum(axis=1)
+        u = _leading_vectors(means[second] - means[first]) if d1 > 1 else np.ones((len(batch), 1))
+        solved = _solve(data, rows, starts, u[:, None], settings, None, poll)
+        return solved if span is None else replace(solved, v=span.expand(solved.v[None])[0])
+
+    workers.stage("pairs", len(pairs))
+    batches = _batches(sizes.sum(axis=1).tolist(), data.samples[0].size)
+    worth_threads = sizes.sum() * data.samples[0].size > BATCH_VALUES // 8
+    parts = []
     try:
-        for solved in workers.map(lambda some: [solve(pair) for pair in some], batches):
-            solutions += solved
-            workers.advance(len(solved) * (len(pairs) > 1))
+        for part in workers.map(solve, batches) if worth_threads else map(solve, batches):
+            parts.append(part)
+            workers.advance(len(part.u))
     finally:
         abandoned.set()
-    if basis is None:
-        return solutions
-    vs = np.concatenate([solution.v for solution in solutions]) @ basis.T
-    return [
-        Solution(s.u, v[None], s.intercepts, s.objectives, s.converged, s.collapsed)
-        for s, v in zip(solutions, vs)
-    ]
+    order = np.concatenate(batches).argsort()
+    objectives = [history for part in parts for history in part.objectives]
+    return Solution(
+        np.concatenate([part.u for part in parts])[order],
+        np.concatenate([part.v for part in parts])[order],
+        np.concatenate([part.intercepts for part in parts])[order],
+        [objectives[at] for at in order],
+        all(part.converged for part in parts),
+        sum(part.collapsed for part in parts),
+    )
+
+
+def _batches(sizes: list[int], width: int) -> list[list[int]]:
+    """The problems' indices, in batches with equal numbers of samples."""
+    by_size = defaultdict(list)
+    for at, size in enumerate(sizes):
+        by_size[size].append(at)
+    batches = []
+    for size, group in by_size.items():
+        most = max(BATCH_VALUES // (size * width), 1)
+        batches += [group[first : first + most] for first in range(0, len(group), most)]
+    return batches
 
 
 def _leading_vectors(matrices: np.ndarray) -> np.ndarray:
+    """Each matrix's leading left singular vector."""
     if matrices.shape[1] == 1:
         return np.ones((len(matrices), 1))
+    if matrices.shape[2] == 1:
+        columns = matrices[:, :, 0]
+        norms = np.hypot.reduce(columns, axis=1, keepdims=True)
+        if norms.all():
+            return columns / norms
     return np.linalg.svd(matrices, full_matrices=False)[0][:, :, 0]
+
+
+class _Span:
+    """Sets of vectors (sets, count, length), each in an orthonormal basis of its own span."""
+
+    def __init__(self, vectors: np.ndarray) -> None:
+        self.basis, triangle = np.linalg.qr(vectors.transpose(0, 2, 1))
+        self.coordinates = np.ascontiguousarray(triangle.transpose(0, 2, 1))
+
+    def reduce(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors @ self.basis
+
+    def expand(self, coordinates: np.ndarray) -> np.ndarray:
+        return coordinates @ self.basis.transpose(0, 2, 1)
+
+
+class _LargeSpan(_Span):
+    """One large set. Its basis stays as panels of reflections, between which Ctrl-C can act."""
+
+    def __init__(self, vectors: np.ndarray, poll: Callable[[], None]) -> None:
+        _, count, self.length = vectors.shape
+        self.coordinates, self.poll = np.zeros((1, count, count)), poll
+        self.panels: list[tuple[int, np.ndarray, np.ndarray]] = []
+        for first in range(0, count, PANEL):
+            last = min(first + PANEL, count)
+            columns = self._reflect(vectors[0, first:last])
+            reflections, mixing, _ = dgeqrt(last - first, columns[first:])
+            self.panels.append((first, reflections, mixing))
+            columns[first:last] = np.triu(reflections[: last - first])
+            self.coordinates[0, first:last, :last] = columns[:last].T
+
+    def _reflect(self, vectors: np.ndarray) -> np.ndarray:
+        columns = vectors.T.copy("F")
+        for first, *panel in self.panels:
+            self.poll()
+            columns[first:] = dgemqrt(*panel, columns[first:], trans="T")[0]
+        return columns
+
+    def reduce(self, vectors: np.ndarray) -> np.ndarray:
+        return self._reflect(vectors[0])[: self.coordinates.shape[1]].T[None]
+
+    def expand(self, coordinates: np.ndarray) -> np.ndarray:
+        columns = np.zeros((self.length, coordinates.shape[1]), order="F")
+        columns[: coordinates.shape[2]] = coordinates[0].T
+        for first, *panel in reversed(self.panels):
+            self.poll()
+            columns[first:] = dgemqrt(*panel, columns[first:])[0]
+        return columns.T[None]
+
+
+def _span(vectors: np.ndarray, workers: Workers | None, poll: Callable[[], None]) -> _Span:
+    sets, count, length = vectors.shape
+    if sets > 1 or 4 * count**2 * length < FLOPS_PER_CALL:
+        return _Span(vectors)
+    if workers is not None:
+        workers.lend_to_blas()
+    return _LargeSpan(vectors, poll)
+
+
+def _allow_interrupt() -> None:
+    """Calling any Python function lets the interpreter raise KeyboardInterrupt."""
+
+
+def _solve_alone(data: Data, u: np.ndarray, settings: Settings, workers: Workers) -> Solution:
+    workers.stage("iterations", settings.max_iter)
+    rows = np.arange(len(data.samples))
+    return _solve(data, rows[None], data.starts[None], u[None], settings, workers, _allow_interrupt)
 
 
 def _solve(
@@ -142,53 +245,70 @@ def _solve(
     u: np.ndarray,
     settings: Settings,
     workers: Workers | None,
-    abandoned: Event | None = None,
+    poll: Callable[[], None],
 ) -> Solution:
+    """A batch of problems, one along the first axis of `rows`, `starts` and `u`."""
     samples, weights = data.samples, data.weights
-    n, (d1, d2) = len(rows), samples.shape[1:]
-    row_basis = column_basis = None
+    (count, n), (d1, d2) = rows.shape, samples.shape[1:]
+    row_span = column_span = None
     # A factor lies in the span of the samples' columns (or rows), which may be the smaller space.
     if d1 > n * d2:
-        row_basis, inner = np.linalg.qr(samples[rows].transpose(1, 0, 2).reshape(d1, -1))
-        samples, u = inner.reshape(-1, n, d2).transpose(1, 0, 2), u @ row_basis
+        row_span = _span(samples[rows].swapaxes(2, 3).reshape(count, -1, d1), workers, poll)
+        samples = row_span.coordinates.reshape(count * n, d2, -1).swapaxes(1, 2)
+        u = row_span.reduce(u)
     elif d2 > n * d1:
-        column_basis, inner = np.linalg.qr(samples[rows].reshape(-1, d2).T)
-        samples = inner.T.reshape(n, d1, -1)
+        column_span = _span(samples[rows].reshape(count, -1, d2), workers, poll)
+        samples = column_span.coordinates.reshape(count * n, d1, -1)
     if samples is not data.samples:
-        samples, weights, rows = np.ascontiguousarray(samples), weights[rows], np.arange(n)
+        samples, weights = np.ascontiguousarray(samples), weights[rows.ravel()]
+        rows, (d1, d2) = np.arange(count * n).reshape(count, n), samples.shape[1:]
 
-    use_moments, flops = _plan(n, samples.shape[1:], len(u), settings)
+    use_moments, flops = _plan(n, (d1, d2), u.shape[1], settings)
     if workers is not None and flops > FLOPS_FOR_BLAS_THREADS:
         workers.lend_to_blas()
-    penalties = settings.row_penalty, settings.column_penalty
-    kernel = HoKashyap(
-        samples, rows, starts, weights, u, *penalties, settings.rho, settings.b0, use_moments
+    shared = settings.row_penalty, settings.column_penalty, settings.rho, settings.b0
+    kernels = [
+        HoKashyap(samples, rows[i], starts[i], weights, u[i], *shared, use_moments, TILES_PAY, poll)
+        for i in range(count)
+    ]
+    objectives = _iterate(kernels, int(FLOPS_PER_CALL / flops / count) + 1, settings, workers)
+    solved = np.empty((*u.shape[:2], d1 + d2 + 1))
+    for i, kernel in enumerate(kernels):
+        kernel.write_solution(solved[i])
+    u, v = solved[..., :d1], solved[..., d1:-1]
+    u = u if row_span is None else row_span.expand(u)
+    v = v if column_span is None else column_span.expand(v)
+    return Solution(
+        u.reshape(-1, u.shape[2]),
+        v.reshape(-1, v.shape[2]),
+        solved[..., -1].ravel(),
+        objectives,
+        all(kernel.converged for kernel in kernels),
+        sum(kernel.signal < 1e-3 for kernel in kernels) if settings.row_penalty > 0 else 0,
     )
-    history, done, converged = [], 0, False
-    while done < settings.max_iter and not converged:
-        if abandoned is not None and abandoned.is_set():
-            raise InterruptedError
-        objectives = np.empty(min(int(FLOPS_PER_CALL / flops) + 1, settings.max_iter - done))
+
+
+def _iterate(
+    kernels: list[HoKashyap], steps_per_call: int, settings: Settings, workers: Workers | None
+) -> list[np.ndarray]:
+    """Run the kernels to their end. Returns the objectives of each."""
+    histories: list[list[np.ndarray]] = [[] for _ in kernels]
+    for done in range(0, settings.max_iter, steps_per_call):
+        objectives = np.empty((len(kernels), min(steps_per_call, settings.max_iter - done)))
         try:
-            steps, converged = kernel.run(objectives, settings.tol)
+            run(kernels, objectives, settings.tol)
         except np.linalg.LinAlgError:
             raise ValueError(
                 "The least-squares step is singular to rounding, because r is negligible beside "
                 "the size of the data. Raise r, or use scale=True."
             ) from None
-        history.append(objectives[:steps])
-        done += steps
+        for i, kernel in enumerate(kernels):
+            histories[i].append(objectives[i, : kernel.steps])
         if workers is not None:
-            workers.advance(steps, objectives[steps - 1])
-    u, v, intercepts = kernel.result()
-    return Solution(
-        u if row_basis is None else u @ row_basis.T,
-        v if column_basis is None else v @ column_basis.T,
-        intercepts,
-        np.concatenate(history),
-        converged,
-        collapsed=settings.row_penalty > 0 and kernel.signal < 1e-3,
-    )
+            workers.advance(kernels[0].steps, histories[0][-1][-1])
+        if all(kernel.converged for kernel in kernels):
+            break
+    return [np.concatenate(history) for history in histories]
 
 
 def _plan(n: int, shape: tuple[int, ...], n_scores: int, settings: Settings) -> tuple[bool, float]:
