@@ -83,7 +83,7 @@ def ascend(
     cdef double* sums = &work[2, 0]
     cdef double* mass = &work[3, 0]
     cdef Py_ssize_t[::1] order = np.empty(n, np.intp), live = np.empty(n_classes, np.intp)
-    cdef double stiffness = 0, bar, objective, gap, weight, multiplier, hinge
+    cdef double stiffness = 0, total = 0, bar, objective, gap, weight, multiplier, hinge
     cdef bint converged = False
     with nogil:
         for i in range(n):
@@ -93,8 +93,10 @@ def ascend(
                 sums[k] += duals[i, k]
             order[used] = i
             used += weight > 0
+            total += weight
             stiffness += gram[i, i] * 0.1 / n
-        stiffness = max(stiffness, 1e-6 * alpha)
+        # Under a large alpha the duals are small, and must still move the intercepts.
+        stiffness = max(stiffness, 0.25 * alpha * n_classes / total) if total > 0 else 1
         while steps < objectives.shape[0] and not converged:
             for _sweep in range(2):
                 for at in range(used):

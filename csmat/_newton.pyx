@@ -255,7 +255,7 @@ cdef class Newton:
 
     cdef double take_step(self) noexcept nogil:
         """Move to the minimum along the Newton direction. Returns the fall that it promised."""
-        cdef Py_ssize_t size = self.n_classes * self.n, i
+        cdef Py_ssize_t size = self.n_classes * self.n, i, _attempt
         cdef double* step = &self.step[0, 0]
         cdef double* gradient = &self.gradient[0, 0]
         cdef double promise = 0, t = 1, low = 0, high = 1e300, slope, curvature, linear, quadratic
@@ -268,7 +268,7 @@ cdef class Newton:
         linear = self.penalty(self.unknowns, self.step)
         quadratic = self.penalty(self.step, self.step)
         # The slope is piecewise linear and rising: bracketed Newton steps find its root.
-        for i in range(40):
+        for _attempt in range(40):
             along_line(&self.slack[0, 0], &self.rate[0, 0], &self.pair_weights[0, 0], size, t,
                        &slope, &curvature)
             slope, curvature = slope + linear + t * quadratic, curvature + quadratic

@@ -21,6 +21,7 @@ ctypedef fused arithmetic:
 cdef enum:
     BLOCK_BYTES = 65536
     LINE = 64              # bytes in a cache line
+    SHORT_ROW = 16         # below it, loops run over the samples instead
     TILE_ROWS = 4
     TILE_SCORES = 3
     TILE_MIN_WIDTH = 48    # below it, summing a tile's vector lanes costs more than its products
@@ -40,19 +41,26 @@ cdef vectorised convert(
     floating* out, Py_ssize_t stride,
 ) noexcept nogil:
     """out = (sample - centre) * scale for `count` samples."""
-    cdef Py_ssize_t d1 = layout.d1, d2 = layout.d2, width = d1 * d2, i, a, b, j
+    cdef Py_ssize_t d1 = layout.d1, d2 = layout.d2, width = d1 * d2, i, a, b, j, group, part
     cdef Py_ssize_t size = sizeof(item)
     cdef Py_ssize_t sample_step = layout.sample_step // size, step = layout.column_step // size
     cdef const arithmetic* scale = terms + width
     cdef const arithmetic* rest = terms + 2 * width
     cdef const item* x
     cdef floating* row
-    if sample_step == 1 and count > 1:
-        for a in range(d1):
-            for b in range(d2):
-                x, j = first + a * (layout.row_step // size) + b * step, a * d2 + b
-                for i in range(count):
-                    out[i * stride + j] = <floating>((x[i] - terms[j]) * scale[j] - rest[j])
+    cdef arithmetic centre, factor, left, value
+    if (sample_step == 1 or d2 < SHORT_ROW) and count > 1:
+        # Writing to more distant rows at once would evict them from the cache.
+        group = count if stride < TILE_MIN_WIDTH else 8
+        for part in range((count + group - 1) // group):
+            for a in range(d1):
+                for b in range(d2):
+                    x, j = first + a * (layout.row_step // size) + b * step, a * d2 + b
+                    centre, factor, left = terms[j], scale[j], rest[j]
+                    prefetch(x + (part * group + count) * sample_step)
+                    for i in range(part * group, min(part * group + group, count)):
+                        value = x[i * sample_step]
+                        out[i * stride + j] = <floating>((value - centre) * factor - left)
         return
     for i in range(count):
         for a in range(d1):
@@ -107,13 +115,11 @@ cdef vectorised tile_products(
         b0, b1, b2 = b0 + b * w0, b1 + b * w1, b2 + b * w2
         c0, c1, c2 = c0 + c * w0, c1 + c * w1, c2 + c * w2
         d0, d1, d2 = d0 + d * w0, d1 + d * w1, d2 + d * w2
-    out[0], out[1], out[2] = a0, a1, a2
+    out[0], out[1], out[2], out[3] = a0, b0, c0, d0
     out += out_stride
-    out[0], out[1], out[2] = b0, b1, b2
+    out[0], out[1], out[2], out[3] = a1, b1, c1, d1
     out += out_stride
-    out[0], out[1], out[2] = c0, c1, c2
-    out += out_stride
-    out[0], out[1], out[2] = d0, d1, d2
+    out[0], out[1], out[2], out[3] = a2, b2, c2, d2
 
 
 cdef vectorised add_moments(
@@ -130,41 +136,113 @@ cdef vectorised add_moments(
         x += width
 
 
-cdef vectorised hinge(
-    floating* scores, Py_ssize_t n_classes, Py_ssize_t label, const double* pair_weights,
-    double weight, const double* intercepts, double* mass, double* loss, Py_ssize_t* n_active,
+cdef struct Pairs:
+    Py_ssize_t n_classes, block
+    bint per_sample
+    const Py_ssize_t* labels
+    const double* sample_weights
+    const double* pair_weights
+    const double* intercepts
+    double* active         # (K, block): each pair's weight, zero if it has no slack
+    double* bars           # (block): the true class's score, less the margin
+    double* pulls          # (block): the sum over a sample's pairs
+    double* mass
+    double* intercept_gradient
+    double loss
+    Py_ssize_t n_pulls     # how many derivatives of the last block are not zero
+
+
+cdef vectorised hinge_class(
+    floating* scores, double intercept, const double* bars, const double* sample_weights,
+    Py_ssize_t count, double* active, double* pulls, double* totals,
 ) noexcept nogil:
-    """Replace one sample's scores with half the derivatives of its loss."""
-    cdef Py_ssize_t j, count = 0
-    cdef double bar = scores[label] + intercepts[label] - 1, slack, active, pull = 0, total = 0
-    for j in range(n_classes):
-        slack = scores[j] + intercepts[j] - bar
-        active = weight * pair_weights[j] if slack > 0 else 0
-        slack = slack if active > 0 else 0
-        count += active > 0
-        mass[j] += active
-        total += active * slack * slack
-        pull += active * slack
-        scores[j] = <floating>(active * slack)
-    scores[label] = <floating>-pull
-    loss[0] += total
-    n_active[0] += count + (count > 0)
+    """The pairs with one class. `totals` receives their loss, their pull and their number."""
+    cdef Py_ssize_t i
+    cdef double loss = 0, total = 0, number = 0, slack, weight, pull
+    for i in range(count):
+        slack = scores[i] + intercept - bars[i]
+        weight = active[i] * sample_weights[i]
+        active[i] = weight if slack > 0 else 0
+    for i in range(count):
+        slack = scores[i] + intercept - bars[i]
+        slack = slack if active[i] > 0 else 0
+        pull = active[i] * slack
+        scores[i] = <floating>pull
+        pulls[i] += pull
+        loss += pull * slack
+        total += pull
+    for i in range(count):
+        number += 1. if active[i] > 0 else 0.
+    totals[0], totals[1], totals[2] = loss, total, number
+
+
+cdef vectorised hinge(
+    floating* scores, Pairs* pairs, Py_ssize_t start, Py_ssize_t count,
+) noexcept nogil:
+    """Replace a block's scores, (K, block), with half the derivatives of its loss."""
+    cdef Py_ssize_t n_classes = pairs.n_classes, block = pairs.block, n_pulls = 0, i, k
+    cdef const Py_ssize_t* labels = pairs.labels + start
+    cdef const double* sample_weights = pairs.sample_weights + start
+    cdef const double* regrets
+    cdef double* active = pairs.active
+    cdef double* bars = pairs.bars
+    cdef double* pulls = pairs.pulls
+    cdef double* mass
+    cdef double[3] totals
+    memset(scores + (n_classes - 1) * block, 0, count * sizeof(floating))
+    for i in range(count):
+        bars[i] = scores[labels[i] * block + i] + pairs.intercepts[labels[i]] - 1
+        pulls[i] = 0
+        regrets = pairs.pair_weights + (start + i if pairs.per_sample else labels[i]) * n_classes
+        for k in range(n_classes):
+            active[k * block + i] = regrets[k]
+    for k in range(n_classes):
+        hinge_class(scores + k * block, pairs.intercepts[k], bars, sample_weights, count,
+                    active + k * block, pulls, totals)
+        pairs.loss += totals[0]
+        pairs.intercept_gradient[k] += totals[1]
+        n_pulls += <Py_ssize_t>totals[2]
+    for i in range(count):
+        if pulls[i] > 0:
+            scores[labels[i] * block + i] = <floating>-pulls[i]
+            pairs.intercept_gradient[labels[i]] -= pulls[i]
+            n_pulls += 1
+            mass = pairs.mass + labels[i] * n_classes
+            for k in range(n_classes):
+                mass[k] += active[k * block + i]
+    pairs.n_pulls = n_pulls
 
 
 cdef vectorised add_active_rows(
-    const floating* x, const floating* pulls, Py_ssize_t pull_stride, Py_ssize_t count,
-    Py_ssize_t n_scores, Py_ssize_t stride, floating* gradient,
+    const floating* x, const floating* pulls, Py_ssize_t block, Py_ssize_t count,
+    Py_ssize_t n_scores, Py_ssize_t stride, Py_ssize_t* chosen, floating* gradient,
 ) noexcept nogil:
-    """gradient += pulls' x, where most pulls are zero."""
-    cdef Py_ssize_t i, k, j
-    cdef floating pull
-    for k in range(n_scores):
+    """gradient += pulls x, where most pulls are zero. Four rows share one load and store."""
+    cdef Py_ssize_t i, _k, j, found
+    cdef floating p0, p1, p2, p3
+    cdef const floating* x0
+    cdef const floating* x1
+    cdef const floating* x2
+    cdef const floating* x3
+    for _k in range(n_scores):
+        found = 0
         for i in range(count):
-            pull = pulls[i * pull_stride + k]
-            if pull != 0:
-                for j in range(stride):
-                    gradient[j] += pull * x[i * stride + j]
+            chosen[found] = i
+            found += pulls[i] != 0
+        while found >= 4:
+            found -= 4
+            x0, p0 = x + chosen[found] * stride, pulls[chosen[found]]
+            x1, p1 = x + chosen[found + 1] * stride, pulls[chosen[found + 1]]
+            x2, p2 = x + chosen[found + 2] * stride, pulls[chosen[found + 2]]
+            x3, p3 = x + chosen[found + 3] * stride, pulls[chosen[found + 3]]
+            for j in range(stride):
+                gradient[j] += p0 * x0[j] + p1 * x1[j] + p2 * x2[j] + p3 * x3[j]
+        for i in range(found):
+            x0, p0 = x + chosen[i] * stride, pulls[chosen[i]]
+            for j in range(stride):
+                gradient[j] += p0 * x0[j]
         gradient += stride
+        pulls += block
 
 
 cdef object aligned_zeros(Py_ssize_t rows, Py_ssize_t columns, dtype):
@@ -178,7 +256,7 @@ cdef object aligned_zeros(Py_ssize_t rows, Py_ssize_t columns, dtype):
 cdef class Product:
     """The buffers and block sizes for multiplying samples by one matrix of weights."""
 
-    cdef Py_ssize_t n_scores, stride, block, score_stride
+    cdef Py_ssize_t n_scores, stride, block
     cdef bint tiled
     cdef object rows, weights, scores
 
@@ -187,15 +265,18 @@ cdef class Product:
         self.n_scores = weights.shape[0]
         self.tiled = width >= TILE_MIN_WIDTH and self.n_scores <= TILE_MAX_SCORES
         self.stride = round_up(width, lanes) if self.tiled else width
-        # One spare column is for the class whose score is zero.
-        self.score_stride = round_up(self.n_scores + 1, TILE_SCORES)
-        self.block = BLOCK_BYTES // ((self.stride + self.score_stride) * weights.itemsize)
-        self.block = round_up(min(n, max(self.block, 8 if self.tiled else 192)), TILE_ROWS)
+        # One spare row is for the class whose score is zero.
+        cdef Py_ssize_t height = round_up(self.n_scores + 1, TILE_SCORES)
+        self.block = BLOCK_BYTES // ((self.stride + 3 * height) * weights.itemsize)
+        self.block = round_up(min(n, max(self.block, 8 if self.tiled else 208)), 8)
+        if n > 8 and self.block > 8:
+            # An odd number of cache lines, so that the rows of scores do not evict one another.
+            self.block = round_up(self.block, 16) | 16
         self.rows = aligned_zeros(self.block, self.stride, weights.dtype)
-        self.scores = np.zeros((self.block, self.score_stride), weights.dtype)
+        self.scores = np.zeros((height, self.block), weights.dtype)
         self.weights = weights
         if self.tiled:
-            self.weights = aligned_zeros(self.score_stride, self.stride, weights.dtype)
+            self.weights = aligned_zeros(height, self.stride, weights.dtype)
             self.weights[:self.n_scores, :width] = weights
 
 
@@ -207,14 +288,14 @@ cdef void score_block(
     Product plan, const Layout* layout, Py_ssize_t start, Py_ssize_t count,
     floating* rows, const floating* weights, floating* scores,
 ) noexcept nogil:
-    """Load a block into `rows` and multiply it by the weights."""
+    """Load a block into `rows` and multiply it by the weights, into (scores, block)."""
     cdef Py_ssize_t i, k, j, stride = plan.stride, groups = round_up(plan.n_scores, TILE_SCORES)
     cdef Py_ssize_t lines = 0
     cdef const char* ahead = layout.data + (start + count) * layout.sample_step
     load(layout, start, count, rows, stride)
     if not plan.tiled:
-        gemm(False, True, count, plan.n_scores, stride, rows, stride, weights, stride,
-             <floating>0, scores, plan.score_stride)
+        gemm(False, True, plan.n_scores, count, stride, weights, stride, rows, stride,
+             <floating>0, scores, plan.block)
         return
     groups //= TILE_SCORES
     if layout.sample_step == layout.d1 * layout.d2 * layout.item_size:
@@ -227,7 +308,7 @@ cdef void score_block(
             ahead += lines * LINE
             tile_products(
                 rows + i * TILE_ROWS * stride, weights + k * TILE_SCORES * stride, stride,
-                scores + i * TILE_ROWS * plan.score_stride + k * TILE_SCORES, plan.score_stride,
+                scores + k * TILE_SCORES * plan.block + i * TILE_ROWS, plan.block,
             )
 
 
@@ -311,8 +392,8 @@ cdef class Reader:
                             &scores[0, 0])
                 for i in range(count):
                     for k in range(plan.n_scores):
-                        out[start + i, k] = scores[i, k] + intercepts[k]
-                        probe += scores[i, k]
+                        out[start + i, k] = scores[k, i] + intercepts[k]
+                        probe += scores[k, i]
                 start += count
         return isfinite(probe)
 
@@ -328,7 +409,7 @@ cdef class Reader:
         mass[y, j] sums the weights of the active pairs (sample of class y, j). `active`, if
         given, is (n, K) and receives 1 for each such pair.
         """
-        cdef Py_ssize_t n_classes = intercepts.shape[0], start = 0, count, n_active, i, k, at
+        cdef Py_ssize_t n_classes = intercepts.shape[0], start = 0, count, i, k
         dtype = np.float32 if floating is float else np.float64
         cdef Product plan = Product(self.layout.n, np.asarray(weights))
         cdef floating[:, ::1] rows = plan.rows, scores = plan.scores
@@ -337,33 +418,34 @@ cdef class Reader:
         cdef floating[:, ::1] gradient = result
         cdef double[::1] intercept_gradient = np.zeros(n_classes)
         cdef double[:, ::1] mass = np.zeros((n_classes, n_classes))
-        cdef double loss = 0
+        cdef double[:, ::1] work = np.empty((n_classes + 2, plan.block))
+        cdef Py_ssize_t[::1] chosen = np.empty(plan.block, np.intp)
+        cdef Pairs pairs = Pairs(
+            n_classes, plan.block, per_sample, &labels[0], &sample_weights[0], &pair_weights[0, 0],
+            &intercepts[0], &work[2, 0], &work[0, 0], &work[1, 0], &mass[0, 0],
+            &intercept_gradient[0], 0, 0,
+        )
         with nogil:
             while start < self.layout.n:
-                count, n_active = min(plan.block, self.layout.n - start), 0
+                count = min(plan.block, self.layout.n - start)
                 score_block(plan, &self.layout, start, count, &rows[0, 0], &padded[0, 0],
                             &scores[0, 0])
+                hinge(&scores[0, 0], &pairs, start, count)
                 for i in range(count):
-                    at = start + i
-                    if sample_weights[at] == 0:
-                        memset(&scores[i, 0], 0, n_classes * sizeof(floating))
+                    if sample_weights[start + i] == 0:  # its scaled values may have overflowed
                         memset(&rows[i, 0], 0, plan.stride * sizeof(floating))
-                        continue
-                    scores[i, n_classes - 1] = 0
-                    hinge(&scores[i, 0], n_classes, labels[at],
-                          &pair_weights[at if per_sample else labels[at], 0], sample_weights[at],
-                          &intercepts[0], &mass[labels[at], 0], &loss, &n_active)
-                    for k in range(n_classes):
-                        intercept_gradient[k] += scores[i, k]
-                    if active is not None:
+                if active is not None:
+                    for i in range(count):
                         for k in range(n_classes):
-                            active[at, k] = scores[i, k] > 0
-                if self.width >= TILE_MIN_WIDTH and n_active <= count * (3 + n_classes // 5):
-                    add_active_rows(&rows[0, 0], &scores[0, 0], plan.score_stride, count,
-                                    plan.n_scores, plan.stride, &gradient[0, 0])
+                            active[start + i, k] = pairs.active[k * plan.block + i] > 0
+                if self.width >= TILE_MIN_WIDTH and (
+                    plan.tiled or pairs.n_pulls <= count * (3 + n_classes // 5)
+                ):
+                    add_active_rows(&rows[0, 0], &scores[0, 0], plan.block, count, plan.n_scores,
+                                    plan.stride, &chosen[0], &gradient[0, 0])
                 else:
-                    gemm(True, False, plan.n_scores, plan.stride, count, &scores[0, 0],
-                         plan.score_stride, &rows[0, 0], plan.stride, <floating>1,
-                         &gradient[0, 0], plan.stride)
+                    gemm(False, False, plan.n_scores, plan.stride, count, &scores[0, 0],
+                         plan.block, &rows[0, 0], plan.stride, <floating>1, &gradient[0, 0],
+                         plan.stride)
                 start += count
-        return loss, result[:, :self.width], np.asarray(intercept_gradient), np.asarray(mass)
+        return pairs.loss, result[:, :self.width], np.asarray(intercept_gradient), np.asarray(mass)

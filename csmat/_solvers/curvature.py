@@ -1,6 +1,6 @@
 """Preconditioners for the squared hinge, built from a bounded sample of the active rows.
 
-Each takes and returns a stack of gradients, whose rows per class end in the intercept's entry.
+Each maps a flat gradient to a step. Their parts for each class end in the intercept's entry.
 """
 
 from collections.abc import Callable
@@ -14,19 +14,20 @@ from .resources import Workers
 from .shards import Rows
 
 DAMPING = 0.2
+BLOCK_VALUES = 2**25  # what the blocks of all classes may hold together
 
 
 class GramInverse:
     """The inverse of rows' rows + ridge I, through whichever Gram matrix is smaller."""
 
-    def __init__(self, rows: np.ndarray, ridge: float, sampled: bool) -> None:
+    def __init__(self, rows: np.ndarray, ridge: float) -> None:
         wide = len(rows) < rows.shape[1]
         self.rows = rows if wide else None
         gram = rows @ rows.T if wide else rows.T @ rows
         trace = float(gram.trace())
-        # A sample misses some directions: assume a little of one row's curvature in all of them.
-        self.ridge = ridge + (DAMPING * trace / max(len(rows), 1) if sampled else 0)
-        self.ridge = max(self.ridge, 2 * np.finfo(rows.dtype).eps * trace * wide)
+        # The rows miss directions that other samples, or pairs about to become active, will
+        # resist. So assume a little of one row's curvature in all of them.
+        self.ridge = ridge + DAMPING * trace / max(len(rows), 1)
         while True:
             self.factor = gram.copy()
             self.factor.flat[:: len(gram) + 1] += self.ridge
@@ -64,13 +65,11 @@ def exact(rows: Rows, unknowns: np.ndarray, alpha: float) -> Preconditioner:
     # At zero every given pair is active.
     factor = Newton(design, rows.codes, pairs, alpha, np.zeros_like(unknowns[:-1])).curvature()
 
-    def precondition(gradients: np.ndarray) -> np.ndarray:
-        steps = np.zeros((len(gradients), *unknowns.shape))
-        differences = gradients[:, : len(factor)].copy()
-        for row in differences:
-            solve(factor, row[None])
-        steps[:, :-1] = differences.reshape(len(gradients), len(unknowns) - 1, -1)
-        return (steps - steps.mean(axis=1, keepdims=True)).reshape(gradients.shape)
+    def precondition(gradient: np.ndarray) -> np.ndarray:
+        steps = gradient.reshape(unknowns.shape).copy()
+        solve(factor, steps[:-1].reshape(1, -1))
+        steps[-1] = 0
+        return steps.ravel()
 
     return precondition
 
@@ -79,42 +78,41 @@ def per_class(
     rows: Rows,
     features: Callable[[int, np.ndarray], np.ndarray],
     alpha: float,
-    sampled: bool,
     workers: Workers,
 ) -> Preconditioner:
     """One block per class k, from features(k, values) of the rows whose active pairs involve k."""
     weights = rows.pair_weights.copy()
     weights[np.arange(len(weights)), rows.codes] = weights.sum(axis=1)
 
+    width = features(0, rows.values[:1]).shape[1] + 1
+    most = BLOCK_VALUES // (weights.shape[1] * width) + 1
+
     def block(k: int) -> GramInverse:
         involved = weights[:, k].nonzero()[0]
-        design = with_ones(features(k, rows.values[involved]), np.sqrt(weights[involved, k]))
-        return GramInverse(design, alpha, sampled)
+        step = len(involved) // most + 1 if width > most else 1
+        involved = involved[::step]
+        roots = np.sqrt(step * weights[involved, k])
+        design = with_ones(features(k, rows.values[involved]), roots)
+        return GramInverse(design, alpha)
 
     classes = range(weights.shape[1])
     large = rows.values.size > 2**18
     blocks = list((workers.map if large else map)(block, classes))
 
-    def precondition(gradients: np.ndarray) -> np.ndarray:
-        parts = gradients.reshape(len(gradients), len(blocks), -1)
-        steps = [blocks[k](parts[:, k]) for k in classes]
-        return np.stack(steps, axis=1, dtype=np.float64).reshape(gradients.shape)
+    def precondition(gradient: np.ndarray) -> np.ndarray:
+        parts = gradient.reshape(len(blocks), 1, -1)
+        return np.concatenate([blocks[k](parts[k]) for k in classes], dtype=np.float64).ravel()
 
     return precondition
 
 
-def shared(rows: Rows, mass: np.ndarray, alpha: float, sampled: bool) -> Preconditioner:
+def shared(rows: Rows, mass: np.ndarray, alpha: float) -> Preconditioner:
     """The Kronecker product of the classes' Laplacian and one Gram matrix for all of them."""
     links = mass + mass.T
     laplacian = np.diag(links.sum(axis=1)) - links
     typical = laplacian.trace() / (len(mass) - 1) or 1.0
     weights = rows.pair_weights.sum(axis=1)
     roots = np.sqrt(weights * (typical / (weights.sum() or 1)))
-    inverse = GramInverse(with_ones(rows.values, roots), alpha, sampled)
+    inverse = GramInverse(with_ones(rows.values, roots), alpha)
     mixing = np.linalg.inv(laplacian / typical + 0.05 * np.eye(len(mass)))
-
-    def precondition(gradients: np.ndarray) -> np.ndarray:
-        steps = inverse(gradients.reshape(len(gradients) * len(mass), -1))
-        return (mixing @ steps.reshape(len(gradients), len(mass), -1)).reshape(gradients.shape)
-
-    return precondition
+    return lambda gradient: (mixing @ inverse(gradient.reshape(len(mass), -1))).ravel()

@@ -12,10 +12,11 @@ from .shards import LocalSource, Rows, Shard, Source
 from .smoothing import Smoothing
 from .streaming import Convex, LowRank, Problem
 
-NEWTON_UNKNOWNS = 300
-NEWTON_PAIRS = 2**16
+NEWTON_UNKNOWNS = 450
+NEWTON_PAIRS = 2**19
 DUAL_ROWS = 2000
-DUAL_VALUES = 2**24
+MEMORY_VALUES = 2**24
+ROUGH_TOL = 1e-2
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ def fit(
     )
     pair_scale = moments.weight * (n_classes - 1) / total_regret
     # The solvers stop far above float32's rounding, unless asked for more.
-    precise = progress.tol < 1e-5 or alpha < 1e-7 * moments.weight or d1 * d2 * n_classes < 1000
+    tiny = alpha < 1e-7 * moments.weight
+    precise = progress.tol < 1e-5 or tiny or d1 * d2 * n_classes < 1000
     problem = Problem(
         source,
         scaling,
@@ -68,10 +70,11 @@ def fit(
         model = np.column_stack((smoothing.whiten_weights(weights), intercepts))
     progress.workers.stage("iterations")
     if settings.rank is None:
-        model = solve_convex(problem, model - model.sum(axis=0) / n_classes, progress)
+        first_alpha = 1e-5 * moments.weight if tiny and start is None else 0
+        model = solve_convex(problem, model - model.sum(axis=0) / n_classes, progress, first_alpha)
     else:
         if start is None:
-            rough = Progress(max(progress.tol, 1e-2), progress.max_iter, progress.workers)
+            rough = Progress(max(progress.tol, ROUGH_TOL), progress.max_iter, progress.workers)
             model = solve_convex(problem, model, rough)
         model = solve_low_rank(problem, model, settings.rank, progress)
     intercepts = model[:, -1] - model[:, -1].sum() / n_classes
@@ -85,12 +88,27 @@ def solve_low_rank(
     return objective.model(minimise(objective, objective.factorise(model), progress))
 
 
-def solve_convex(problem: Problem, model: np.ndarray, progress: Progress) -> np.ndarray:
+def solve_convex(
+    problem: Problem, model: np.ndarray, progress: Progress, first_alpha: float = 0.0
+) -> np.ndarray:
+    """Separable classes under a tiny penalty make L-BFGS crawl, unless it starts nearby.
+
+    It therefore first solves for penalties that fall from `first_alpha` to the problem's.
+    """
     if isinstance(problem.source, LocalSource):
         model = _solve_small(problem, problem.source.whole, model, progress)
-    if not progress.converged and progress.remaining > 0:
-        model = minimise(Convex(problem), model.ravel(), progress).reshape(model.shape)
-    return model
+    x, alpha, tol = model.ravel(), first_alpha, max(progress.tol, ROUGH_TOL)
+    while alpha > 3 * problem.alpha and not progress.finished:
+        stage = replace(progress, tol=tol)  # shares the objectives
+        x = minimise(Convex(replace(problem, alpha=alpha)), x, stage)
+        share = alpha * np.square(x.reshape(model.shape)[:, :-1]).sum() / progress.objectives[-1]
+        if share < 0.03:
+            break  # the loss dominates: the classes overlap
+        # Near a hard margin, smaller penalties barely mend what this stage leaves undone.
+        alpha, tol = alpha / 10, tol if share < 0.8 else progress.tol
+    if not progress.finished:
+        x = minimise(Convex(problem), x, progress)
+    return x.reshape(model.shape)
 
 
 def _solve_small(
@@ -103,7 +121,7 @@ def _solve_small(
     if few_unknowns and n * (n_classes + width // 4) <= NEWTON_PAIRS and n >= width:
         rows = _rows(replace(problem, dtype=np.float64), whole, chosen)
         return in_memory.newton(rows, problem.alpha, model, progress)
-    if n > DUAL_ROWS or n * width > DUAL_VALUES or (few_unknowns and n >= width):
+    if n > DUAL_ROWS or n * width > MEMORY_VALUES or (few_unknowns and n >= width):
         return model
     exact = n * width <= 2**15 or few_unknowns
     rows = in_memory.merge_repeats(

@@ -38,7 +38,7 @@ def newton(
     kernel = Newton(design, rows.codes, np.ascontiguousarray(rows.pair_weights.T), alpha, unknowns)
     flops = unknowns.size**3 / 3 + design.size * (design.shape[1] + 8 * len(model))
     progress.converged = False
-    while progress.remaining > 0 and not progress.converged:
+    while not progress.finished:
         objectives = np.empty(min(int(FLOPS_PER_CALL / flops) + 1, progress.remaining, 100))
         steps, converged = kernel.run(objectives, tol)
         progress.record(objectives[:steps].tolist(), converged)

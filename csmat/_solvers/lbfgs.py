@@ -3,13 +3,14 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .resources import Workers
 
-MEMORY = 12
+MEMORY = 8
+COLD_WINDOW, WARM_WINDOW = 3, 10
 Preconditioner = Callable[[np.ndarray], np.ndarray]
 
 
@@ -26,6 +27,10 @@ class Progress:
     @property
     def remaining(self) -> int:
         return self.max_iter - len(self.objectives)
+
+    @property
+    def finished(self) -> bool:
+        return self.converged or self.remaining <= 0
 
     def record(self, objectives: list[float], converged: bool) -> None:
         self.objectives += objectives
@@ -45,18 +50,27 @@ class Objective(Protocol):
         """Whether a preconditioner that has served `age` steps is worth replacing."""
 
 
+class Move(NamedTuple):
+    """A past step, the change of the gradient, that change preconditioned, and step . change."""
+
+    step: np.ndarray
+    change: np.ndarray
+    stretched: np.ndarray
+    curvature: float
+
+
 def minimise(objective: Objective, x: np.ndarray, progress: Progress) -> np.ndarray:
     value, gradient = objective.evaluate(x)
-    values = [value]
-    history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=MEMORY)
-    precondition, age = objective.preconditioner(x), 0
+    values, age = [value], 0
+    history: deque[Move] = deque(maxlen=MEMORY)
+    # A start near the optimum gains slowly, so it needs longer to show that nothing is left.
+    shortest = WARM_WINDOW if x.any() else COLD_WINDOW
     progress.converged = False
-    while progress.remaining > 0 and not progress.converged:
-        if age and objective.is_stale(age):
-            del precondition  # two at once would double the peak memory
-            precondition, age = objective.preconditioner(x), 0
-            history.clear()
-        direction = _direction(gradient, history, precondition)
+    while not progress.finished:
+        if age == 0:
+            precondition = objective.preconditioner(x)
+            stretched = precondition(gradient)
+        direction = _direction(gradient, stretched, history)
         promise = -float(gradient @ direction)
         length = 1.0
         while True:
@@ -67,43 +81,44 @@ def minimise(objective: Objective, x: np.ndarray, progress: Progress) -> np.ndar
                 break
             excess = new_value - value + 2 * length * promise
             length *= max(0.1, min(length * promise / excess, 0.5))
-        if new_value <= value:
-            step, change = length * direction, new_gradient - gradient
-            if (curvature := float(step @ change)) > 0:
-                history.append((step, change, curvature))
+        moved = new_value <= value
+        step, change = length * direction, new_gradient - gradient
+        if moved:
             x, value, gradient = x + step, new_value, new_gradient
         values.append(value)
+        window = max(shortest, len(progress.objectives) // 5)
+        progress.record([value], stalled or _settled(values, window, promise, progress.tol))
         age += 1
-        progress.record([value], stalled or _settled(values, promise, progress.tol))
+        if objective.is_stale(age):
+            del precondition  # two at once would double the peak memory
+            history.clear()
+            age = 0
+        elif moved:
+            before, stretched = stretched, precondition(gradient)
+            move = Move(step, change, stretched - before, float(step @ change))
+            if move.curvature > 0 and change @ move.stretched > 0:
+                history.append(move)
     return x
 
 
-def _direction(
-    gradient: np.ndarray,
-    history: deque[tuple[np.ndarray, np.ndarray, float]],
-    precondition: Preconditioner,
-) -> np.ndarray:
-    """The two-loop recursion."""
-    direction, shares = -gradient, []
-    for step, change, curvature in reversed(history):
-        shares.append(step @ direction / curvature)
-        direction -= shares[-1] * change
+def _direction(gradient: np.ndarray, stretched: np.ndarray, history: deque[Move]) -> np.ndarray:
+    """The two-loop recursion. The preconditioner is linear, so its past results are reused."""
+    residual, direction, shares = -gradient, -stretched, []
+    for move in reversed(history):
+        shares.append(move.step @ residual / move.curvature)
+        residual -= shares[-1] * move.change
+        direction -= shares[-1] * move.stretched
     if history:
-        _, change, curvature = history[-1]
-        direction, stretched = precondition(np.stack((direction, change)))
-        direction *= curvature / (change @ stretched)
-    else:
-        direction = precondition(direction[None])[0]
-    for (step, change, curvature), share in zip(history, reversed(shares)):
-        direction += (share - change @ direction / curvature) * step
+        direction *= history[-1].curvature / (history[-1].change @ history[-1].stretched)
+    for move, share in zip(history, reversed(shares)):
+        direction += (share - move.change @ direction / move.curvature) * move.step
     return direction
 
 
-def _settled(values: list[float], promise: float, tol: float) -> bool:
-    """Whether the last fifth of the run gained under `tol`, and the next step promises far less.
+def _settled(values: list[float], window: int, promise: float, tol: float) -> bool:
+    """Whether the last `window` steps gained under `tol`, and the next step promises far less.
 
-    With linear convergence from afar, that gain exceeds all that is left.
+    With linear convergence from afar, the gain of the last fifth of a run exceeds what is left.
     """
-    window = max(3, len(values) // 5)
     allowed = tol * values[-1]
     return len(values) > window and values[-1 - window] - values[-1] <= allowed > 2 * promise

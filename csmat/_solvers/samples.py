@@ -110,7 +110,8 @@ class Scaling:
         """A scaled copy of the chosen samples, flattened."""
         if rows is not None and samples.dtype not in NATIVE:
             samples, rows = samples[rows], None
-        out = np.empty((len(samples if rows is None else rows), len(self.centre)), dtype)
+        count = len(samples) if rows is None else len(rows)
+        out: np.ndarray = np.empty((count, len(self.centre)), dtype)
         if len(out):
             self.reader(samples).take(rows, out)
         return out

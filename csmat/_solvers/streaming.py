@@ -16,7 +16,10 @@ from .smoothing import Smoothing
 
 ROWS_PER_FEATURE = 4
 ROWS_PER_UNKNOWN = 8
+# The active pairs change fast at first, so the dearer blocks per class wait for this many passes.
+SHARED_PASSES = 14
 EXACT_UNKNOWNS = 800
+FEWEST_ROWS = 2000
 SAMPLE_VALUES = 2**24
 
 
@@ -58,25 +61,28 @@ class Loss:
         gradient *= problem.pair_scale
         return sums.loss * problem.pair_scale, gradient
 
-    def active_rows(self, wanted: int) -> tuple[Rows, bool]:
-        """About `wanted` rows that are active at the last point, and whether that is a sample.
+    def active_rows(self, wanted: int) -> Rows:
+        """About `wanted` rows that are active at the last point.
 
         Every class gets an equal share, so that a rare one has curvature too.
         """
         problem = self.problem
-        wanted = min(wanted, SAMPLE_VALUES // problem.width + 1)
-        rates = None
+        wanted = min(max(wanted, FEWEST_ROWS), SAMPLE_VALUES // problem.width + 1)
+        query, rates = self.query, None
         if problem.source.n_samples > wanted:
             degrees = _degrees(self.mass) * problem.n_classes
             rates = np.divide(wanted * problem.pair_scale, degrees, out=degrees, where=degrees > 0)
-        parts = problem.source.total(Shard.active_rows, self.query, rates)
+        if problem.source.n_samples <= 4 * wanted:
+            # A shrunken model also marks the pairs that the next steps may make active. Their
+            # number is not known beforehand, so this is for data of a bounded size.
+            query = Query(query.scaling, 0.85 * query.weights, 0.85 * query.intercepts)
+        parts = problem.source.total(Shard.active_rows, query, rates)
         self.sampled_mass = self.mass
-        rows = Rows(
+        return Rows(
             problem.smoothing.whiten(np.concatenate([part.values for part in parts])),
             np.concatenate([part.codes for part in parts]),
             np.concatenate([part.pair_weights for part in parts]) * problem.pair_scale,
         )
-        return rows, rates is not None
 
     def drift(self) -> float:
         """The log of the factor by which the active pairs changed since rows were last taken."""
@@ -91,32 +97,44 @@ def _degrees(mass: np.ndarray) -> np.ndarray:
 class Convex(Loss):
     """Full rank: the unknowns are the model itself."""
 
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.exact = (problem.n_classes - 1) * (problem.width + 1) <= EXACT_UNKNOWNS
+        self.passes, self.shared = 0, False
+
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         model, alpha = x.reshape(self.problem.n_classes, -1), self.problem.alpha
         loss, gradient = self.differentiate(model)
+        self.passes += 1
         gradient[:, :-1] += alpha * model[:, :-1]
         return loss + alpha * float(np.square(model[:, :-1]).sum()), gradient.ravel()
 
     def is_stale(self, age: int) -> bool:
-        return (age >= 3 and self.drift() > 0.7) or age >= 40
+        if self.shared and self.passes > SHARED_PASSES and self.problem.n_classes > 2:
+            return True
+        return (age >= 3 and self.drift() > 0.7) or age >= (4 if self.exact else 40)
 
     def preconditioner(self, x: np.ndarray) -> Preconditioner:
-        problem = self.problem
-        n_classes, width, alpha = problem.n_classes, problem.width, problem.alpha
-        model = x.reshape(n_classes, -1)
-        if (n_classes - 1) * (width + 1) <= EXACT_UNKNOWNS:
-            rows, _ = self.active_rows(max(ROWS_PER_UNKNOWN * model.size, 2000))
-            if len(rows.codes):
-                return curvature.exact(rows, model, alpha)
-        rows, sampled = self.active_rows(max(ROWS_PER_FEATURE * width, 2000))
-        blocks = curvature.shared(rows, self.mass, alpha, sampled)
+        inverse = self._inverse_curvature(x.reshape(self.problem.n_classes, -1))
 
-        def precondition(gradients: np.ndarray) -> np.ndarray:
+        def precondition(gradient: np.ndarray) -> np.ndarray:
             # Adding one matrix to every class changes no loss, and the optimum sums to zero.
-            steps = blocks(gradients).reshape(len(gradients), n_classes, -1)
-            return (steps - steps.mean(axis=1, keepdims=True)).reshape(gradients.shape)
+            steps = inverse(gradient).reshape(self.problem.n_classes, -1)
+            return (steps - steps.mean(axis=0)).ravel()
 
         return precondition
+
+    def _inverse_curvature(self, model: np.ndarray) -> Preconditioner:
+        problem, alpha = self.problem, self.problem.alpha
+        if self.exact:
+            rows = self.active_rows(ROWS_PER_UNKNOWN * model.size)
+            return curvature.exact(rows, model, alpha)
+        self.shared = self.passes <= SHARED_PASSES or problem.n_classes == 2
+        if self.shared:
+            rows = self.active_rows(ROWS_PER_FEATURE * problem.width)
+            return curvature.shared(rows, self.mass, alpha)
+        rows = self.active_rows(2 * ROWS_PER_FEATURE * problem.width)
+        return curvature.per_class(rows, lambda k, v: v, alpha, problem.workers)
 
 
 class LowRank(Loss):
@@ -151,7 +169,7 @@ class LowRank(Loss):
 
     def preconditioner(self, x: np.ndarray) -> Preconditioner:
         problem = self.problem
-        rows, sampled = self.active_rows(max(len(x), 2000))
+        rows = self.active_rows(len(x))
         u, v, _ = (part.astype(rows.values.dtype) for part in self._unpack(x))
 
         def features(k: int, values: np.ndarray) -> np.ndarray:
@@ -160,7 +178,7 @@ class LowRank(Loss):
             by_v = values.reshape(-1, self.d1, self.d2).swapaxes(1, 2) @ u[k]
             return np.concatenate((by_u, by_v.reshape(-1, v[k].size)), axis=1)
 
-        return curvature.per_class(rows, features, problem.alpha, sampled, problem.workers)
+        return curvature.per_class(rows, features, problem.alpha, problem.workers)
 
     def _pack(self, u: np.ndarray, v: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         return np.column_stack((u.reshape(len(u), -1), v.reshape(len(u), -1), intercepts)).ravel()
