@@ -12,7 +12,7 @@ SDIST = $$(echo "$(DIST)"/*.tar.gz)
 WHEEL = $$(echo "$(DIST)"/*.whl)
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard csmat/*.pyx csmat/*.pxd)
 PACKAGE_INPUTS := $(BUILD_INPUTS) MANIFEST.in $(shell find csmat -name '*.py' -o -name '*.pyi')
-SCRIPTS := $(addprefix bench-,paper fashion defaults cost scale breadth)
+SCRIPTS := $(addprefix bench-,paper fashion defaults cost nonlinear scale cluster breadth strangers)
 
 SUITE = -c "$(CURDIR)/pyproject.toml" --doctest-modules --pyargs csmat "$(CURDIR)/tests" $(ARGS)
 SMOKE = bin/python "$(CURDIR)/tools/check_install.py"
@@ -53,7 +53,7 @@ bench: $(VENV)/.with-bench ## Time the fits with pytest-benchmark
 	$(BIN)/pytest bench $(ARGS)
 
 $(SCRIPTS): \
-bench-%: $(VENV)/.with-bench ## Run bench/NAME.py: paper, fashion, defaults, cost, scale, breadth
+bench-%: $(VENV)/.with-bench ## Run bench/NAME.py; docs/performance.md lists the names
 	$(BIN)/python bench/$*.py $(ARGS)
 
 docs: $(VENV)/.with-dev ## Rebuild docs/api.md from the docstrings

@@ -74,7 +74,8 @@ class MatrixClassifierCV(Classifier):
     best_params_ : dict
         The parameters of the best single candidate.
     best_score_ : float
-        Minus the blend's validation log loss. It is optimistic, having been chosen.
+        Minus the blend's validation log loss. It is optimistic, having been chosen. Like the
+        candidates' losses, it weighs the classes halfway to balance.
     n_iter_ : int
         The number of candidates tried.
 
@@ -265,7 +266,7 @@ class MatrixClassifierCV(Classifier):
         if cv is None or isinstance(cv, int | np.integer):
             if cv is not None and cv < 2:
                 raise ValueError(f"cv must be at least 2 folds, got {cv}.")
-            return folds.default_masks(codes, group_codes, cv and int(cv), rng)
+            return folds.default_masks(codes, group_codes, None if cv is None else int(cv), rng)
         if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
             raise ValueError(
                 f"cv must be a number of folds, a splitter or index pairs, got {cv!r}."

@@ -93,6 +93,38 @@ def cs_mc_mat_mhks(
     return _alternate(A[i], signs, weights, directions, penalties, rho, b0, tol, max_iter)
 
 
+def pool_series(
+    A: np.ndarray, mixes: np.ndarray, taps: np.ndarray, spans: np.ndarray, thresholds: np.ndarray
+) -> np.ndarray:
+    """Time filters: the share of each filter's responses above each of its thresholds.
+
+    Filter f mixes the channels, and ``spans[f]`` is its dilation and its first and end times.
+    """
+    features = []
+    for mix, w, (dilation, start, stop), levels in zip(mixes, taps, spans, thresholds):
+        x = np.pad(mix @ A, ((0, 0), (4 * dilation, 4 * dilation)))
+        t = np.arange(start, stop)
+        responses = sum(w[j] * x[:, t + j * dilation] for j in range(9))
+        features.append((responses[:, :, None] > levels).mean(axis=1))
+    return np.concatenate(features, axis=1)
+
+
+def pool_images(A: np.ndarray, filters: np.ndarray, cells: int, floor: float) -> np.ndarray:
+    """Image filters: roots of the mean positive and negative responses in each cell of a grid."""
+    patches = np.lib.stride_tricks.sliding_window_view(A, (1, *filters.shape[:2]))[:, :, :, 0]
+    patches = patches - patches.mean(axis=(3, 4), keepdims=True)
+    patches = patches / np.sqrt(patches.var(axis=(3, 4), keepdims=True) + floor)
+    responses = np.einsum("nijab,abf->nijf", patches, filters)
+    rectified = np.maximum(np.concatenate([responses, -responses], axis=3), 0)
+    rows, columns = (np.arange(cells + 1) * size // cells for size in responses.shape[1:3])
+    pooled = [
+        rectified[:, rows[a] : rows[a + 1], columns[b] : columns[b + 1]].mean(axis=(1, 2))
+        for a in range(cells)
+        for b in range(cells)
+    ]
+    return np.sqrt(np.concatenate(pooled, axis=1))
+
+
 def _alternate(
     A: np.ndarray,
     signs: np.ndarray,

@@ -71,6 +71,16 @@ class Data:
         keep = (known.sum(axis=1) > 1) & (self.test & known[:, self.codes]).any(axis=1)
         return self._with(slice(None), self.weights, keep)
 
+    def tilted(self) -> tuple["Data", np.ndarray]:
+        """The data with its classes halfway to balance, and each class's factor.
+
+        Errors on rare classes are usually the dear ones, so decisions fall where such a class is
+        unlikely. A model that cannot be right everywhere should be right there. A class of a few
+        samples is lifted less, as it would add only noise. Bayes' rule undoes the tilt afterwards.
+        """
+        tilts = (self.class_masses[-1] + 30) ** -0.5
+        return self._with(slice(None), self.weights * tilts[self.codes], slice(None)), tilts
+
     def require_two_scored_classes(self) -> None:
         if len(np.unique(self.codes[self.scored.any(axis=0)])) < 2:
             raise ValueError(

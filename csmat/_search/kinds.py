@@ -7,7 +7,7 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cholesky, inv
 
 from .._solvers.resources import Workers
 from .folds import Data
@@ -45,16 +45,21 @@ class View:
     alpha: float
     unit: float = 1.0
 
-    def embedding(self) -> Embedding:
-        """Explicit features, for training on more samples than the search saw."""
-        space = self.space
-        if space.features is not None or not isinstance(space, SampleSpace):
-            return space.embedding
+    def embedding(self, data: Data, rng: np.random.Generator) -> Embedding:
+        """Explicit features, for training on all the `data`."""
+        kernel = self.space.embedding.mapping
+        if not isinstance(kernel, Similarities):
+            return self.space.embedding
+        # More classes and more samples support more landmarks; time grows with their square.
+        count = np.clip(max(120 * data.n_classes, 3 * len(data) ** 0.5), 600, 2400)
+        rows = data.subsample(int(count), rng).scaled()
+        distances = Distances.to(rows, kernel.distances.coordinates, kernel.distances.city_block)
+        kernel = Similarities(distances, kernel.gamma)
         # Nystroem features: under them the kernel's own penalty is a plain sum of squares.
-        identity = np.eye(len(space.gram))
-        root = cholesky(space.wide_gram + 1e-3 * identity, check_finite=False)
-        gain = solve_triangular(root, identity, check_finite=False).astype(np.float32)
-        return Embedding(space.embedding.mapping, space.gram.mean(axis=0), gain)
+        gram = kernel(rows.astype(np.float64))
+        root = cholesky(gram + 1e-3 * np.eye(len(gram)), check_finite=False)
+        gain = inv(root, check_finite=False).astype(np.float32)
+        return Embedding(kernel, gram.mean(axis=0, dtype=np.float32), gain)
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,8 @@ class Sample:
             return [(0.0, 0.0)]
         d1, d2 = self.shape
         # Strong smoothing suits time, which is the longer side if one is much longer.
-        pairs = self.options.smoothings or [pair[:: -1 if d1 >= 2 * d2 else 1] for pair in default]
+        mirrored = [(columns, rows) for rows, columns in default]
+        pairs = self.options.smoothings or (mirrored if d1 >= 2 * d2 else default)
         return list(dict.fromkeys((rows * (d1 > 1), columns * (d2 > 1)) for rows, columns in pairs))
 
     def space(self, embedding: Embedding, features: np.ndarray) -> Space:
@@ -139,8 +145,7 @@ def _linear(sample: Sample, strengths: tuple[float, float]) -> Iterator[View]:
 def _distances(
     sample: Sample, coordinates: Smoothed | Squashed, city_block: bool, widths: tuple[float, ...]
 ) -> Iterator[View]:
-    landmarks = np.ascontiguousarray(coordinates(sample.rows).T)
-    mapping = Distances(coordinates, landmarks, city_block)
+    mapping = Distances.to(sample.rows, coordinates, city_block)
     distances = mapping(sample.rows)
     n, typical = len(distances), max(float(distances.mean()), 1e-6)
     params: dict[str, Any] = {"kernel": "rbf", "distance": "L1" if city_block else "L2"}

@@ -63,6 +63,10 @@ class Distances:
     landmarks: np.ndarray
     city_block: bool
 
+    @classmethod
+    def to(cls, rows: np.ndarray, coordinates: Smoothed | Squashed, city_block: bool) -> Self:
+        return cls(coordinates, np.ascontiguousarray(coordinates(rows).T), city_block)
+
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         points = self.coordinates(rows)
         if self.city_block:
@@ -186,7 +190,7 @@ class ImageFilters:
     ) -> Self:
         images = cls._images(rows[rng.permutation(len(rows))[:256]], background, shrink)
         side = 5 if min(images.shape[1:]) >= 12 else 3
-        windows = sliding_window_view(images, (side, side), axis=(1, 2))
+        windows = sliding_window_view(images, (1, side, side))[:, :, :, 0]
         chosen = tuple(rng.integers(size, size=40 * count) for size in windows.shape[:3])
         patches = windows[chosen].reshape(-1, side * side).astype(np.float64)
         patches -= patches.mean(axis=1, keepdims=True)
@@ -208,7 +212,7 @@ class ImageFilters:
             return images
         d1, d2 = (size // shrink * shrink for size in background.shape)
         strips = images[:, :d1, :d2].reshape(len(images), -1, shrink, d2).mean(axis=2)
-        return sum(strips[:, :, at::shrink] for at in range(shrink)) / np.float32(shrink)
+        return np.mean([strips[:, :, at::shrink] for at in range(shrink)], axis=0)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         images = self._images(rows, self.background, self.shrink)

@@ -21,7 +21,7 @@ from .kinds import Options, Sample, Task, View
 from .maps import Smoothed
 from .spaces import FeatureSpace, Head, Space
 
-SEARCH_ROWS = 1500
+SEARCH_ROWS = 650
 DECADES = 2  # how far alpha may move from its start
 HINGE_VIEWS = 3
 BLENDED = 8
@@ -41,7 +41,7 @@ class Candidate:
     calibration: Calibration
     n_samples: int
     share: float = 0.0  # of the final blend
-    final: np.ndarray | None = None  # trained on all samples, as weights on the map's output
+    final: Member | None = None  # trained on all samples; the last weights are intercepts
 
     @property
     def loss(self) -> float:
@@ -52,12 +52,13 @@ class Candidate:
         head = self.head
         return {**self.view.params, "loss": head.loss, "alpha": head.alpha, "rank": head.rank}
 
-    def trained_on_all(self) -> np.ndarray:
+    def trained_on_all(self) -> Member:
         if self.final is None:
             assert self.space is not None
             space, last = self.space, len(self.space.data.train)
             (model,) = space.train(self.head, range(last, last + 1))
-            self.final = space.embedding.on_raw(space.on_features(model))
+            weights = space.embedding.on_raw(space.on_features(model))
+            self.final = Member(space.embedding.mapping, weights)
         return self.final
 
 
@@ -65,7 +66,9 @@ def search(
     data: Data, options: Options, rng: np.random.Generator, workers: Workers
 ) -> tuple[Ensemble, list[Candidate], float]:
     """The blend, every candidate that was tried, and the blend's validation log loss."""
-    few = data.subsample(SEARCH_ROWS, rng) if len(data) > SEARCH_ROWS else data
+    data, tilts = data.tilted()
+    size = max(SEARCH_ROWS, 8 * data.n_classes)
+    few = data.subsample(size, rng) if len(data) > size + SEARCH_ROWS else data
     width, n_folds = len(data.scaling.centre), len(few.train)
     require_memory(
         len(few) * 64 * (width + 8 * len(few) + 8 * n_folds * data.n_classes),
@@ -78,24 +81,31 @@ def search(
     tried = judge.compare(Sample(few, len(data), options, workers.silent()), rng)
     chosen, blend = judge.blend(tried)
     if few is not data:
-        views = list({id(c.view): c.view for c in chosen}.values())
-        workers.stage("all samples", len(views))
-        judge = _Judge(data, options, workers)
-        embeddings = [view.embedding() for view in views]
+        # Each view costs passes over all the data, which a small share does not pay for.
+        groups = _by_view(chosen)
+        shares = [sum(candidate.share for candidate in group) for group in groups]
+        groups = [group for group, share in zip(groups, shares) if share >= max(shares) / 4]
         for candidate in tried:
             candidate.space, candidate.share = None, 0.0
-        finalists = []
-        for view, embedding in zip(views, embeddings):
-            heads = [candidate.head for candidate in chosen if candidate.view is view]
-            finalists += judge.retrain(view, FeatureSpace(data, embedding, workers), heads)
+        workers.stage("all samples", len(groups))
+        judge, finalists = _Judge(data, options, workers), []
+        for group in groups:
+            view, heads = group[0].view, [candidate.head for candidate in group]
+            space = FeatureSpace(data, view.embedding(data, rng), workers)
+            finalists += judge.retrain(view, space, heads)
+            del space
         tried += finalists
         chosen, blend = judge.blend(finalists)
     # Candidates of one view share their space, so they stay on one thread.
-    by_view: dict[int, list[Candidate]] = {}
-    for candidate in chosen:
-        by_view.setdefault(id(candidate.view), []).append(candidate)
-    list(workers.map(lambda group: [c.trained_on_all() for c in group], by_view.values()))
-    return _assemble(data, chosen, blend), tried, blend.loss
+    list(workers.map(lambda group: [c.trained_on_all() for c in group], _by_view(chosen)))
+    return _assemble(data, chosen, blend, -np.log(tilts)), tried, blend.loss
+
+
+def _by_view(candidates: list[Candidate]) -> list[list[Candidate]]:
+    groups: dict[int, list[Candidate]] = {}
+    for candidate in candidates:
+        groups.setdefault(id(candidate.view), []).append(candidate)
+    return list(groups.values())
 
 
 def _best(candidates: Iterable[Candidate]) -> list[Candidate]:
@@ -169,15 +179,13 @@ class _Judge:
             return tried
         # Beside a far better kind, the linear models get only the least effort.
         outclassed = linear[0].loss > 1.5 * _best(tried)[0].loss and self.options.ranks is None
-        views = list({id(c.view): c.view for c in linear}.values())
+        views = [group[0].view for group in _by_view(linear)]
         hinges = self._each(hinge, views[: 1 if outclassed else HINGE_VIEWS])
         convex, tried = _best(hinges)[0], tried + hinges
         if self.options.is_table or outclassed:
             return tried
-        ranks = self.options.ranks or [
-            None,
-            *[min(4, min(sample.shape) // 2)][: min(sample.shape) > 1],
-        ]
+        shorter = min(sample.shape)
+        ranks = self.options.ranks or ([None, min(4, shorter // 2)] if shorter > 1 else [None])
         if None not in ranks:
             tried = [c for c in tried if c.view.params["kernel"] != "linear"]
         limits = dict.fromkeys(min(rank, *sample.shape) for rank in ranks if rank is not None)
@@ -193,7 +201,7 @@ class _Judge:
         if space.width > WIDEST_GRAM:
             losses, hinges = {}, hinges or [Head("hinge", heads[0].alpha)]
         alpha = next((head.alpha for head in heads if head.loss in losses), 1.0)
-        alphas = self.options.alphas or [alpha * 5, alpha, alpha / 10]
+        alphas = self.options.alphas or [alpha * 3, alpha / 3, alpha / 30]
         if hinges and space.features is not None and self.options.alphas is None:
             hinges += [replace(hinges[0], alpha=hinges[0].alpha / 10)]
         heads = [Head(loss, alpha) for alpha in alphas for loss in losses] + hinges
@@ -244,12 +252,15 @@ def _leaders(candidates: list[Candidate]) -> list[Candidate]:
     return list(leaders.values())
 
 
-def _assemble(data: Data, chosen: list[Candidate], blend: Calibration) -> Ensemble:
+def _assemble(
+    data: Data, chosen: list[Candidate], blend: Calibration, shift: np.ndarray
+) -> Ensemble:
     """Sum the weighted models: the linear ones into one, and the others per map."""
-    linear, intercepts = np.zeros((data.n_classes, len(data.scaling.centre))), blend.biases.copy()
+    linear, intercepts = np.zeros((data.n_classes, len(data.scaling.centre))), blend.biases + shift
     members: dict[int, Member] = {}
     for candidate, weight in zip(chosen, blend.weights):
-        model, mapping = weight * candidate.trained_on_all(), candidate.view.space.embedding.mapping
+        final = candidate.trained_on_all()
+        model, mapping = weight * final.weights, final.mapping
         model -= model.mean(axis=0)
         intercepts += model[:, -1]
         if isinstance(mapping, Smoothed):

@@ -25,8 +25,8 @@ from .folds import Data
 from .maps import Map, Smoothed
 
 HINGE_TOL = 2e-2  # calibrated scores do not improve with a closer optimum
-BLOCK_VALUES = 2**22
-CACHE_VALUES = 2**26
+BLOCK_VALUES = 2**20
+CACHE_VALUES = 2**24
 
 
 @dataclass(frozen=True)
@@ -190,47 +190,47 @@ class FeatureSpace(Space):
     ) -> None:
         super().__init__(data, embedding, workers)
         self.width, self.features, self.starts = embedding.gain.shape[-1], None, starts
-        if features is None and self.can_hold(len(data), self.width):
+        if features is None and len(data) * self.width <= CACHE_VALUES:
             features = np.concatenate(list(self._each_block(np.arange(len(data)), lambda x, _: x)))
         self.features = features
 
-    @staticmethod
-    def can_hold(n: int, width: int) -> bool:
-        return n * width <= CACHE_VALUES
-
-    def _each_block(self, which: np.ndarray, use: Callable) -> Iterator:
+    def _each_block(self, which: np.ndarray, use: Callable, embed: bool = True) -> Iterator:
         """use(features, positions) for blocks of the samples at positions `which`."""
 
         def run(part: slice) -> object:
             block = which[part]
             if self.features is not None:
                 return use(self.features[block], block)
-            return use(self.embedding.of(self.embedding.mapping(self.data.scaled(block))), block)
+            raw = self.embedding.mapping(self.data.scaled(block))
+            return use(self.embedding.of(raw) if embed else raw, block)
 
         size = max(self.width, len(self.data.scaling.centre), 32)
-        return self.workers.map(run, slices(len(which), size, BLOCK_VALUES))
+        # Adding up a block's Gram matrix must cost little beside computing it.
+        values = min(max(BLOCK_VALUES, 2048 * size), 8 * BLOCK_VALUES)
+        return self.workers.map(run, slices(len(which), size, values) if len(which) else [])
 
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Per fit, the weighted Gram matrix of (features, 1) and their sums over each class."""
         data, size = self.data, self.width + 1
-        n_fits = len(data.memberships)
+        n_fits, dtype = len(data.memberships), np.float64 if size < 256 else np.float32
         require_memory(
-            8 * (n_fits + 3) * size**2,
+            4 * (n_fits + 8) * size**2,
             f"Validating {size - 1} features in {n_fits - 1} folds",
             "Use fewer folds or smaller samples, or MatrixClassifier.",
         )
 
         def moments(features: np.ndarray, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             roots = np.sqrt(data.weights[block])
-            design = with_ones(
-                features.astype(np.float64 if size < 256 else np.float32, copy=False), roots
-            )
+            design = with_ones(features.astype(dtype, copy=False), roots)
             indicators = np.zeros((data.n_classes, len(block)), design.dtype)
             indicators[data.codes[block], np.arange(len(block))] = roots
             return design.T @ design, indicators @ design
 
-        grams, sums = np.zeros((n_fits, size, size)), np.zeros((n_fits, data.n_classes, size))
+        grams, sums = (
+            np.zeros((n_fits, size, size), dtype),
+            np.zeros((n_fits, data.n_classes, size)),
+        )
         # Samples that train the same fits are summed once, and the sum goes to all those fits.
         order = np.lexsort(data.memberships)
         changes = np.diff(data.memberships[:, order], axis=1).any(axis=0).nonzero()[0]
@@ -239,7 +239,7 @@ class FeatureSpace(Space):
             for block_gram, block_sums in self._each_block(alike, moments):
                 gram += block_gram
                 class_sums += block_sums
-            for fit in data.memberships[:, alike[0]].nonzero()[0]:
+            for fit in np.flatnonzero(data.memberships[:, alike[0]]):
                 grams[fit] += gram
                 sums[fit] += class_sums
         grams *= data.gains[:, None, None]
@@ -251,7 +251,7 @@ class FeatureSpace(Space):
         def fit_one(fit: int) -> np.ndarray:
             penalty, model = alpha, sums[fit].copy()
             while True:
-                factor = grams[fit].copy()
+                factor = grams[fit].astype(np.float64)
                 factor.flat[: -1 : len(factor) + 1] += penalty
                 if factorise(factor):
                     solve(factor, model)
@@ -301,10 +301,9 @@ class FeatureSpace(Space):
     def validate(self, models: np.ndarray) -> np.ndarray:
         parts = []
         for fold, scored in enumerate(self.data.scored):
-            if not scored.any():
-                continue
-            weights = models[:, fold, :, :-1].reshape(-1, self.width).astype(np.float32)
-            blocks = self._each_block(scored.nonzero()[0], lambda x, _, w=weights: w @ x.T)
-            scores = np.concatenate(list(blocks), axis=1).reshape(len(models), -1, scored.sum())
-            parts.append(scores + models[:, fold, :, -1:])
-        return np.concatenate(parts, axis=2)
+            stacked = models[:, fold].reshape(-1, self.width + 1)
+            stacked = self.embedding.on_raw(stacked) if self.features is None else stacked
+            weights = stacked[:, :-1].astype(np.float32)
+            blocks = self._each_block(scored.nonzero()[0], lambda x, _, w=weights: w @ x.T, False)
+            parts += [block + stacked[:, -1:] for block in blocks]
+        return np.concatenate(parts, axis=1).reshape(len(models), self.data.n_classes, -1)
