@@ -9,6 +9,7 @@ if find_spec("csmat._core") is None:
     )
 
 from . import metrics
+from ._archive import load, save
 from ._matrix import MatrixClassifier
 from ._matrix_cv import MatrixClassifierCV
 from ._published import MHKS, CsMcMatMHKS, MatMHKS, McMatMHKS
@@ -23,6 +24,8 @@ __all__ = [
     "MatrixClassifier",
     "MatrixClassifierCV",
     "McMatMHKS",
+    "load",
     "matrix_shapes",
     "metrics",
+    "save",
 ]
