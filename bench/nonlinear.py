@@ -1,4 +1,4 @@
-"""The default MatrixClassifierCV against SVC on Fashion-MNIST, and time filters against MiniRocket."""
+"""MatrixClassifierCV against SVC on Fashion-MNIST, and time filters against MiniRocket."""
 
 import resource
 from time import perf_counter
