@@ -11,6 +11,8 @@ from cython cimport floating
 
 from ._simd cimport vectorised
 
+cdef double OVERSHOOT = 0.7
+
 
 cdef vectorised add_row(
     floating* scores, const floating* row, const double* changes, Py_ssize_t n_classes,
@@ -30,9 +32,9 @@ cdef inline bint best_duals(
     Py_ssize_t n_classes, double norm, double alpha, Py_ssize_t* live, double* reach,
     double* gains, double* changes,
 ) noexcept nogil:
-    """The changes that optimise one sample's duals exactly. False if there are none."""
+    """The changes that optimise one sample's duals, stretched a little. False if there are none."""
     cdef Py_ssize_t count = 0, kept, j, at
-    cdef double top, bottom, level = 0, free, total = 0
+    cdef double top, bottom = 1, level = 0, free, total = 0, stretch
     for j in range(n_classes):
         # The slack that the pair would have without this sample's own duals.
         free = slack[j] + norm * (duals[label] - duals[j])
@@ -62,6 +64,13 @@ cdef inline bint best_duals(
         changes[live[at]] -= free
         total += free
     changes[label] += total
+    # Going past the optimum speeds up correlated rows, the more so the less alpha damps them.
+    stretch = 1 + OVERSHOOT * (bottom - 1) / bottom
+    for j in range(n_classes):
+        if j != label and duals[j] + stretch * changes[j] > 0:  # a multiplier would turn negative
+            stretch = 1
+    for j in range(n_classes):
+        changes[j] *= stretch
     return True
 
 
