@@ -15,7 +15,7 @@ from ._labels import as_labels, distinct, require
 from ._search import folds
 from ._search.ensemble import Ensemble, Member
 from ._search.kinds import KINDS, Options
-from ._search.search import Candidate, search
+from ._search.search import Candidate, check_size, search
 from ._solvers.resources import Workers
 from ._solvers.samples import Scaling, take_moments
 from ._validation import check_count, check_length, check_number, check_smoothing
@@ -139,6 +139,7 @@ class MatrixClassifierCV(Classifier):
         # The search numbers classes as it meets them, so that their names cannot matter.
         codes, order = _in_order_of_meeting(training.codes[rows])
         train, test = self._masks(training, rows, codes, groups, rng)
+        check_size(len(rows), samples[0].size, len(train), len(order))
         with Workers(self.n_jobs, self.verbose) as workers:
             moments = take_moments(samples, training.weights, workers)
             scaling, _ = Scaling.of(moments, samples.shape[1], samples.dtype).to_unit_norm(moments)

@@ -62,19 +62,28 @@ class Candidate:
         return self.final
 
 
+def check_size(n: int, width: int, n_folds: int, n_classes: int) -> None:
+    """Refuse a search that would not fit in memory."""
+    n = _search_size(n, n_classes)
+    require_memory(
+        n * 64 * (width + 8 * n + 8 * n_folds * n_classes),
+        f"A search on {n} samples of {width} values, in {n_folds} folds",
+        "Downsample the samples, use fewer folds, or use MatrixClassifier.",
+    )
+
+
+def _search_size(n: int, n_classes: int) -> int:
+    size = max(SEARCH_ROWS, 8 * n_classes)
+    return size if n > size + SEARCH_ROWS else n
+
+
 def search(
     data: Data, options: Options, rng: np.random.Generator, workers: Workers
 ) -> tuple[Ensemble, list[Candidate], float]:
     """The blend, every candidate that was tried, and the blend's validation log loss."""
     data, tilts = data.tilted()
-    size = max(SEARCH_ROWS, 8 * data.n_classes)
-    few = data.subsample(size, rng) if len(data) > size + SEARCH_ROWS else data
-    width, n_folds = len(data.scaling.centre), len(few.train)
-    require_memory(
-        len(few) * 64 * (width + 8 * len(few) + 8 * n_folds * data.n_classes),
-        f"A search on {len(few)} samples of {width} values, in {n_folds} folds",
-        "Downsample the samples, use fewer folds, or use MatrixClassifier.",
-    )
+    size = _search_size(len(data), data.n_classes)
+    few = data.subsample(size, rng) if size < len(data) else data
     few.require_two_scored_classes()
     workers.stage("candidates")
     judge = _Judge(few, options, workers)
