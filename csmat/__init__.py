@@ -4,8 +4,9 @@ from importlib.util import find_spec
 
 if find_spec("csmat._core") is None:
     raise ImportError(
-        f"csmat's compiled kernels are missing from {__path__[0]}. If that is a source checkout, it "
-        "hides any installed csmat: build it with `pip install -e .`, or work from another folder."
+        f"csmat's compiled kernels are missing from {__path__[0]}. If that is a source checkout, "
+        "it hides any installed csmat: build it with `pip install -e .`, or work from another "
+        "folder."
     )
 
 from . import metrics

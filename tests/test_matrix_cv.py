@@ -127,6 +127,15 @@ def test_filters_find_time_along_either_axis(n, shape, transpose):
     assert MatrixClassifierCV(kernel="convolution").fit(X, y).score(X_test, y_test) > 0.95
 
 
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (1, 2), (2, 1), (2, 2), (3, 9), (9, 3), (8, 8), (8, 200)]
+)
+@pytest.mark.parametrize("kernel", ["auto", "convolution"])
+def test_every_shape_of_matrix_fits(shape, kernel):
+    X, y, _ = blobs(40, shape, n_classes=2, gap=8)
+    assert MatrixClassifierCV(kernel=kernel).fit(X, y).score(X, y) == 1
+
+
 def test_default_beats_linear_on_images():
     X, y = load_digits(return_X_y=True)
     models = [MatrixClassifierCV(kernel=k, shape=(8, 8)) for k in ("auto", "linear")]

@@ -136,6 +136,7 @@ class TimeFilters:
         np.put_along_axis(mixes, channels, signs, axis=1)
 
         dilations = ((max(length - 1, TAPS) / (TAPS - 1) + 1) ** rng.random(count)).astype(int)
+        dilations = np.minimum(dilations, length)
         # Half of the filters leave out the ends, where most of their taps meet the padding.
         starts = np.minimum(dilations * 2, (length - 1) // 4) * (rng.random(count) < 0.5)
         stops = length - starts

@@ -36,7 +36,7 @@ class Candidate:
     view: View
     head: Head
     space: Space | None
-    models: np.ndarray
+    models: np.ndarray | None  # kept for the hinge, from which low ranks start
     scores: np.ndarray
     calibration: Calibration
     n_samples: int
@@ -128,12 +128,14 @@ class _Judge:
 
     def evaluate(self, view: View, space: Space, heads: list[Head]) -> list[Candidate]:
         models = np.array([space.train(head, self.folds) for head in heads])
-        return [
-            Candidate(
-                view, head, space, fits, scores, self.calibrator.fit(scores[None]), len(self.data)
+        found = []
+        for head, fits, scores in zip(heads, models, space.validate(models)):
+            kept, calibration = (
+                fits if head.loss == "hinge" else None,
+                self.calibrator.fit(scores[None]),
             )
-            for head, fits, scores in zip(heads, models, space.validate(models))
-        ]
+            found.append(Candidate(view, head, space, kept, scores, calibration, len(self.data)))
+        return found
 
     def walk(self, view: View, space: Space, heads: list[Head], decades: int) -> list[Candidate]:
         """Move alpha by decades from the heads' own, down or else up, while the loss falls."""
@@ -175,6 +177,7 @@ class _Judge:
 
         def low_rank(rank: int) -> list[Candidate]:
             view, space = convex.view, convex.view.space
+            assert convex.models is not None
             starts = np.array([space.on_features(model) for model in convex.models])
             features = FeatureSpace(
                 self.data, space.embedding, sample.workers, space.features, starts
