@@ -12,7 +12,8 @@ from .shards import LocalSource, Rows, Shard, Source
 from .smoothing import Smoothing
 from .streaming import Convex, LowRank, Problem
 
-NEWTON_UNKNOWNS = 450
+NEWTON_UNKNOWNS = 300
+NEWTON_UNKNOWNS_MANY_ROWS = 450  # past DUAL_ROWS its only rival is streaming
 NEWTON_PAIRS = 2**19
 DUAL_ROWS = 2000
 MEMORY_VALUES = 2**24
@@ -117,7 +118,8 @@ def _solve_small(
     """Improve the model in memory, if the problem is small enough for that to be faster."""
     chosen = whole.weights.nonzero()[0]
     n, width, n_classes = len(chosen), problem.width, problem.n_classes
-    few_unknowns = (n_classes - 1) * (width + 1) <= NEWTON_UNKNOWNS
+    most = NEWTON_UNKNOWNS if n <= DUAL_ROWS else NEWTON_UNKNOWNS_MANY_ROWS
+    few_unknowns = (n_classes - 1) * (width + 1) <= most
     if few_unknowns and n * (n_classes + width // 4) <= NEWTON_PAIRS and n >= width:
         rows = _rows(replace(problem, dtype=np.float64), whole, chosen)
         return in_memory.newton(rows, problem.alpha, model, progress)
