@@ -320,7 +320,7 @@ def _plan(n: int, shape: tuple[int, ...], n_scores: int, settings: Settings) -> 
     groups = 1 if n_scores == 1 else n_scores + 1
     from_samples = n * n_scores * (4 * p * q + 3 * (p * p + q * q) + 20 * (p + q))
     # Reading the moments is bound by memory, and taking them is spread over some 30 iterations.
-    from_moments = (p * q) ** 2 * (24 * groups + n / 30)
+    from_moments = (p * q) ** 2 * (32 * groups + n / 30)
     use_moments = from_moments < from_samples and 16 * groups * (p * q) ** 2 < MOMENT_BYTES
     solves = n_scores**3 * (p**3 + q**3) / 3
     return use_moments, sweep + solves + (from_moments if use_moments else from_samples)
