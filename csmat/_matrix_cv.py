@@ -197,7 +197,7 @@ class MatrixClassifierCV(Classifier):
             sizes = self._class_sizes
             matrix = self.cost_ if cost is None else estimator_cost(cost, self.classes_, sizes)
             expected = self._probabilities(samples) @ matrix
-        expected[:, self._class_sizes == 0] = -NEVER
+        expected[:, self._class_sizes == 0] = 2 * abs(expected).max(axis=1, keepdims=True) - NEVER
         return expected
 
     def _linear(self) -> Ensemble:
