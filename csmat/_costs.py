@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._labels import is_missing, locate, require
+from ._validation import refuse_masked
 
 Cost = Any
 """None, "balanced", a sequence, a matrix, a mapping, a mapping of mappings, a Series or a frame."""
@@ -68,6 +69,7 @@ def parse(cost: Cost, class_sizes: np.ndarray) -> CostTable:
 
 
 def as_finite(values: Any, name: str) -> np.ndarray:
+    refuse_masked(values, name)
     try:
         array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:

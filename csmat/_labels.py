@@ -7,13 +7,19 @@ from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.utils import column_or_1d
+
+from ._validation import refuse_masked
 
 
 def as_labels(y: ArrayLike, name: str = "y") -> np.ndarray:
     """One label per sample, as a 1-D array."""
     if y is None:
         raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
+    if issparse(y):
+        raise ValueError(f"{name} is sparse, but should be a 1d array with one label per sample.")
+    refuse_masked(y, name)
     labels = np.asarray(y)
     if labels.ndim != 1:
         if labels.ndim != 2 or labels.shape[1] != 1:

@@ -54,6 +54,12 @@ def is_lazy(array: Any) -> bool:
     return hasattr(array, "__dask_graph__")
 
 
+def refuse_masked(values: Any, name: str) -> None:
+    """Conversion to an array would drop the mask and use whatever lies beneath it."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries: fill them in or drop those samples.")
+
+
 def check_samples(X: Any) -> np.ndarray:
     """Samples as a numeric array, not copied if they are one. The first pass finds any NaN."""
     if is_lazy(X):
@@ -61,8 +67,7 @@ def check_samples(X: Any) -> np.ndarray:
             "Only MatrixClassifier takes Dask arrays. Use it, or call X.compute() if the data "
             "fits in memory."
         )
-    if np.ma.is_masked(X):
-        raise ValueError("X has masked entries: fill them in or drop those samples.")
+    refuse_masked(X, "X")
     if hasattr(X, "iloc") and X.ndim == 2 and not hasattr(X, "sparse"):
         X = X.to_numpy(na_value=np.nan) if X.dtypes.map(_is_nullable).any() else X.to_numpy()
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
@@ -78,7 +83,7 @@ def check_samples(X: Any) -> np.ndarray:
 
 
 def _is_nullable(dtype: Any) -> bool:
-    return not isinstance(dtype, np.dtype)
+    return not isinstance(dtype, np.dtype) or dtype.kind == "O"
 
 
 def _stacked(X: Any) -> np.ndarray:
@@ -133,7 +138,14 @@ def check_weights(sample_weight: ArrayLike | None, n: int, *, part: bool = False
     """One float64 weight per sample. Those of a `part` of the data may all be zero."""
     if sample_weight is None:
         return np.ones(n)
-    weights = np.asarray(sample_weight, dtype=np.float64)
+    refuse_masked(sample_weight, "sample_weight")
+    try:
+        weights = np.asarray(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"sample_weight must be one number per sample ({error}). To weigh whole classes, "
+            'use cost={label: price} or cost="balanced".'
+        ) from None
     weights = np.full(n, weights) if weights.ndim == 0 else np.ascontiguousarray(weights)
     if weights.shape != (n,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but {n} samples need ({n},).")
