@@ -104,7 +104,7 @@ def pool_series(
     for mix, w, (dilation, start, stop), levels in zip(mixes, taps, spans, thresholds):
         x = np.pad(mix @ A, ((0, 0), (4 * dilation, 4 * dilation)))
         t = np.arange(start, stop)
-        responses = sum(w[j] * x[:, t + j * dilation] for j in range(9))
+        responses = x[:, t[:, None] + dilation * np.arange(9)] @ w
         features.append((responses[:, :, None] > levels).mean(axis=1))
     return np.concatenate(features, axis=1)
 

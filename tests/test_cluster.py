@@ -127,6 +127,7 @@ def test_a_bounded_sample_of_rows_is_drawn_whatever_the_chunks(client, passes, m
         passes.append((source, call, total(source, call, *arguments)))
         return passes[-1][-1]
 
+    monkeypatch.setattr("csmat._solvers.hinge.NEWTON_PAIRS", 0)
     monkeypatch.setattr(LocalSource, "total", recorded)
     drawn = []
     for data in (samples, chunked(samples, (7, 25_000, 14_993))):

@@ -152,8 +152,8 @@ def test_system_factored_in_steps_gives_the_ridge_solution():
 def test_span_found_in_panels_gives_the_same_model(kind, size, monkeypatch):
     data = problem(size, 3)
     expected = kind(r=0.05, max_iter=8).fit(*data)
-    monkeypatch.setattr(ho_kashyap, "FLOPS_PER_CALL", 1)
-    monkeypatch.setattr(ho_kashyap, "PANEL", 5)
+    monkeypatch.setattr("csmat._solvers.spans.LARGE_FLOPS", 1)
+    monkeypatch.setattr("csmat._solvers.spans.PANEL", 5)
     assert_allclose(kind(r=0.05, max_iter=8).fit(*data).coef_, expected.coef_, atol=1e-8)
 
 

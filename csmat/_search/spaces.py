@@ -139,7 +139,7 @@ class SampleSpace(Space):
         alpha = max(alpha, 1e-6 * weights.max() * len(data) ** 0.5)
         batches = []
         for first in range(0, len(weights), 8):
-            self.workers.advance(0)
+            self.workers.poll()
             batch = weights[first : first + 8]
             batches.append(solve_subsets(self.wide_gram, batch, alpha, data.codes, data.n_classes))
         duals = np.concatenate(batches)
@@ -233,7 +233,7 @@ class FeatureSpace(Space):
         )
         # Samples that train the same fits are summed once, and the sum goes to all those fits.
         order = np.lexsort(data.memberships)
-        changes = np.diff(data.memberships[:, order], axis=1).any(axis=0).nonzero()[0]
+        changes = np.flatnonzero(np.diff(data.memberships[:, order], axis=1).any(axis=0))
         for alike in np.split(order, changes + 1):
             gram, class_sums = np.zeros((size, size)), np.zeros((data.n_classes, size))
             for block_gram, block_sums in self._each_block(alike, moments):

@@ -5,19 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 from math import comb, sqrt
-from threading import Event
 
 import numpy as np
-from scipy.linalg.lapack import dgemqrt, dgeqrt
 
 from .._core import TILES_PAY, HoKashyap, count_votes, run
 from .resources import Workers, require_memory
+from .spans import span_of
 
 FLOPS_PER_CALL = 2e9  # the kernel returns this often, for the progress bar
 FLOPS_FOR_BLAS_THREADS = 2e9
 HOPELESS_FLOPS = 1e12  # in one iteration of hundreds
 MOMENT_BYTES = 2**28
-PANEL = 192  # reflections
 BATCH_VALUES = 2**17  # in the samples of the pairs that one thread takes at a time
 
 
@@ -105,16 +103,11 @@ def solve_pairs(data: Data, means: np.ndarray, settings: Settings, workers: Work
     span = None
     if d1 == 1 and width > n:
         # Every pair lies in the span of all samples, where its own span is cheaper to find.
-        span = _span(data.samples[None, :, 0], None, _allow_interrupt)
+        span = span_of(data.samples[None, :, 0], None, workers.poll)
         data = Data(span.coordinates[0, :, None], data.starts, data.weights)
     members = [np.arange(low, high) for low, high in pairwise(data.starts.tolist())]
     pairs = np.array(list(combinations(range(len(members)), 2)))
     sizes = np.diff(data.starts)[pairs]
-    abandoned = Event()
-
-    def poll() -> None:
-        if abandoned.is_set():
-            raise InterruptedError
 
     def solve(batch: list[int]) -> Solution:
         first, second = pairs[batch].T
@@ -122,19 +115,16 @@ def solve_pairs(data: Data, means: np.ndarray, settings: Settings, workers: Work
         starts = np.zeros((len(batch), 3), np.intp)
         starts[:, 1:] = sizes[batch].cumsum(axis=1)
         u = _leading_vectors(means[second] - means[first]) if d1 > 1 else np.ones((len(batch), 1))
-        solved = _solve(data, rows, starts, u[:, None], settings, None, poll)
+        solved = _solve(data, rows, starts, u[:, None], settings, None, workers.poll)
         return solved if span is None else replace(solved, v=span.expand(solved.v[None])[0])
 
     workers.stage("pairs", len(pairs))
     batches = _batches(sizes.sum(axis=1).tolist(), data.samples[0].size)
     worth_threads = sizes.sum() * data.samples[0].size > BATCH_VALUES // 8
     parts = []
-    try:
-        for part in workers.map(solve, batches) if worth_threads else map(solve, batches):
-            parts.append(part)
-            workers.advance(len(part.u))
-    finally:
-        abandoned.set()
+    for part in workers.map(solve, batches) if worth_threads else map(solve, batches):
+        parts.append(part)
+        workers.advance(len(part.u))
     order = np.concatenate(batches).argsort()
     objectives = [history for part in parts for history in part.objectives]
     return Solution(
@@ -171,71 +161,10 @@ def _leading_vectors(matrices: np.ndarray) -> np.ndarray:
     return np.linalg.svd(matrices, full_matrices=False)[0][:, :, 0]
 
 
-class _Span:
-    """Sets of vectors (sets, count, length), each in an orthonormal basis of its own span."""
-
-    def __init__(self, vectors: np.ndarray) -> None:
-        self.basis, triangle = np.linalg.qr(vectors.transpose(0, 2, 1))
-        self.coordinates = np.ascontiguousarray(triangle.transpose(0, 2, 1))
-
-    def reduce(self, vectors: np.ndarray) -> np.ndarray:
-        return vectors @ self.basis
-
-    def expand(self, coordinates: np.ndarray) -> np.ndarray:
-        return coordinates @ self.basis.transpose(0, 2, 1)
-
-
-class _LargeSpan(_Span):
-    """One large set. Its basis stays as panels of reflections, between which Ctrl-C can act."""
-
-    def __init__(self, vectors: np.ndarray, poll: Callable[[], None]) -> None:
-        _, count, self.length = vectors.shape
-        self.coordinates, self.poll = np.zeros((1, count, count)), poll
-        self.panels: list[tuple[int, np.ndarray, np.ndarray]] = []
-        for first in range(0, count, PANEL):
-            last = min(first + PANEL, count)
-            columns = self._reflect(vectors[0, first:last])
-            reflections, mixing, _ = dgeqrt(last - first, columns[first:])
-            self.panels.append((first, reflections, mixing))
-            columns[first:last] = np.triu(reflections[: last - first])
-            self.coordinates[0, first:last, :last] = columns[:last].T
-
-    def _reflect(self, vectors: np.ndarray) -> np.ndarray:
-        columns = vectors.T.copy("F")
-        for first, *panel in self.panels:
-            self.poll()
-            columns[first:] = dgemqrt(*panel, columns[first:], trans="T")[0]
-        return columns
-
-    def reduce(self, vectors: np.ndarray) -> np.ndarray:
-        return self._reflect(vectors[0])[: self.coordinates.shape[1]].T[None]
-
-    def expand(self, coordinates: np.ndarray) -> np.ndarray:
-        columns = np.zeros((self.length, coordinates.shape[1]), order="F")
-        columns[: coordinates.shape[2]] = coordinates[0].T
-        for first, *panel in reversed(self.panels):
-            self.poll()
-            columns[first:] = dgemqrt(*panel, columns[first:])[0]
-        return columns.T[None]
-
-
-def _span(vectors: np.ndarray, workers: Workers | None, poll: Callable[[], None]) -> _Span:
-    sets, count, length = vectors.shape
-    if sets > 1 or 4 * count**2 * length < FLOPS_PER_CALL:
-        return _Span(vectors)
-    if workers is not None:
-        workers.lend_to_blas()
-    return _LargeSpan(vectors, poll)
-
-
-def _allow_interrupt() -> None:
-    """Calling any Python function lets the interpreter raise KeyboardInterrupt."""
-
-
 def _solve_alone(data: Data, u: np.ndarray, settings: Settings, workers: Workers) -> Solution:
     workers.stage("iterations", settings.max_iter)
     rows = np.arange(len(data.samples))
-    return _solve(data, rows[None], data.starts[None], u[None], settings, workers, _allow_interrupt)
+    return _solve(data, rows[None], data.starts[None], u[None], settings, workers, workers.poll)
 
 
 def _solve(
@@ -253,11 +182,11 @@ def _solve(
     row_span = column_span = None
     # A factor lies in the span of the samples' columns (or rows), which may be the smaller space.
     if d1 > n * d2:
-        row_span = _span(samples[rows].swapaxes(2, 3).reshape(count, -1, d1), workers, poll)
+        row_span = span_of(samples[rows].swapaxes(2, 3).reshape(count, -1, d1), workers, poll)
         samples = row_span.coordinates.reshape(count * n, d2, -1).swapaxes(1, 2)
         u = row_span.reduce(u)
     elif d2 > n * d1:
-        column_span = _span(samples[rows].reshape(count, -1, d2), workers, poll)
+        column_span = span_of(samples[rows].reshape(count, -1, d2), workers, poll)
         samples = column_span.coordinates.reshape(count * n, d1, -1)
     if samples is not data.samples:
         samples, weights = np.ascontiguousarray(samples), weights[rows.ravel()]

@@ -126,10 +126,13 @@ class Workers:
                 self.bar.close()
             self.bar = tqdm(desc=name, total=total)
 
-    def advance(self, steps: int = 1, objective: float | None = None) -> None:
-        """Move the bar. After Ctrl-C, this is where a task on another thread stops."""
+    def poll(self) -> None:
+        """Where a task stops after Ctrl-C: the main thread raises in any call, and others here."""
         if self.closed.is_set():
             raise InterruptedError
+
+    def advance(self, steps: int = 1, objective: float | None = None) -> None:
+        self.poll()
         if self.bar is not None:
             if objective is not None:
                 self.bar.set_postfix(objective=objective, refresh=False)
