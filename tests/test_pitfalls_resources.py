@@ -97,12 +97,42 @@ def blas_threads():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
+def on_another_thread(function, *arguments):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 @pytest.fixture
 def three_blas_threads():
-    with threadpool_limits(3, "blas"):
-        if blas_threads() != {3}:
-            pytest.skip("this BLAS has no thread limit to set")
-        yield
+    if not any(pool.get("threading_layer") == "pthreads" for pool in threadpool_info()):
+        pytest.skip("this BLAS has no process-wide thread limit")
+    # threadpoolctl reserves the limit for the thread that set it, for as long as that one lives.
+    limits = on_another_thread(threadpool_limits, 3, "blas")
+    assert blas_threads() == {3}
+    yield
+    on_another_thread(limits.restore_original_limits)
+
+
+@pytest.mark.usefixtures("three_blas_threads")
+def test_a_fit_leaves_other_threads_free_to_limit_blas():
+    def limited():
+        with resources.Workers():
+            return blas_threads()
+
+    ROUTES[0].fit(*ROUTES[0].data())
+    assert on_another_thread(limited) == {1}
+    assert blas_threads() == {3}
+
+
+@pytest.mark.usefixtures("three_blas_threads")
+def test_the_last_fit_to_end_restores_blas_even_if_another_thread_limited_it():
+    first, last = resources.Workers(), resources.Workers()
+    with ThreadPoolExecutor(1) as pool:
+        with first:
+            pool.submit(last.__enter__).result()
+        assert blas_threads() == {1}
+        pool.submit(last.__exit__).result()
+    assert blas_threads() == {3}
 
 
 @over(ROUTES)

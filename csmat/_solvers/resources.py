@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from numbers import Integral
-from threading import Event, Lock
+from threading import Event, RLock
 from typing import Any, Self, TypeVar
 
 from joblib import cpu_count
@@ -31,6 +31,13 @@ def _blas_libraries() -> list:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(library: Any, threads: int) -> None:
+    library.set_num_threads(threads)
+    # From 3.8, threadpoolctl ignores every other thread until the one that set a limit lets go.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
+
+
 _cores = cache(cpu_count)
 
 
@@ -38,7 +45,7 @@ class _BlasLimit:
     """BLAS threads are process-wide: the first fit in saves them, and the last out restores."""
 
     def __init__(self) -> None:
-        self.lock = Lock()
+        self.lock = RLock()
         self.holders = 0
         self.saved: list[int] = []
 
@@ -56,11 +63,12 @@ class _BlasLimit:
             self.holders -= 1
             if self.holders == 0:
                 for library, threads in zip(_blas_libraries(), self.saved):
-                    library.set_num_threads(threads)
+                    _set_threads(library, threads)
 
     def set(self, threads: int) -> None:
-        for library in _blas_libraries():
-            library.set_num_threads(threads)
+        with self.lock:
+            for library in _blas_libraries():
+                _set_threads(library, threads)
 
 
 _blas_limit = _BlasLimit()
