@@ -51,7 +51,8 @@ def check_smoothing(value: Any, name: str = "smoothing") -> tuple[float, float]:
 
 
 def is_lazy(array: Any) -> bool:
-    return hasattr(array, "__dask_graph__")
+    # An xarray object has this method whether or not Dask holds its values.
+    return hasattr(array, "__dask_graph__") and array.__dask_graph__() is not None
 
 
 def refuse_masked(values: Any, name: str) -> None:

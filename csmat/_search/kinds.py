@@ -168,7 +168,8 @@ def _background(sample: Sample) -> np.ndarray:
 
 
 def _time_filters(sample: Sample, transposed: bool, rng: np.random.Generator) -> Iterator[View]:
-    mapping = TimeFilters.learn(sample.rows, _background(sample), transposed, 1000, rng)
+    count = min(1000, 8 * sample.rows.shape[1])  # on a tiny matrix, more would only repeat
+    mapping = TimeFilters.learn(sample.rows, _background(sample), transposed, count, rng)
     yield _pooled(sample, mapping, {"filters": "time", "axis": 0 if transposed else 1})
 
 

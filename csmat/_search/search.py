@@ -19,7 +19,7 @@ from .ensemble import Ensemble, Member
 from .folds import Data
 from .kinds import Options, Sample, Task, View
 from .maps import Smoothed
-from .spaces import FeatureSpace, Head, Space
+from .spaces import Embedding, FeatureSpace, Head, SampleSpace, Space
 
 SEARCH_ROWS = 650
 DECADES = 2  # how far alpha may move from its start
@@ -100,9 +100,7 @@ def search(
         judge, finalists = _Judge(data, options, workers), []
         for group in groups:
             view, heads = group[0].view, [candidate.head for candidate in group]
-            space = FeatureSpace(data, view.embedding(data, rng), workers)
-            finalists += judge.retrain(view, space, heads)
-            del space
+            finalists += judge.retrain(view, view.embedding(data, rng), heads)
         tried += finalists
         chosen, blend = judge.blend(finalists)
     # Candidates of one view share their space, so they stay on one thread.
@@ -206,11 +204,16 @@ class _Judge:
     def _each(self, function: Any, items: list) -> list[Candidate]:
         return [found for group in self.workers.map(function, items) for found in group]
 
-    def retrain(self, view: View, space: FeatureSpace, heads: list[Head]) -> list[Candidate]:
+    def retrain(self, view: View, embedding: Embedding, heads: list[Head]) -> list[Candidate]:
         """A winner's heads on all the data, where neighbouring alphas cost little more."""
         losses = dict.fromkeys(head.loss for head in heads if head.loss != "hinge")
         hinges = list({head.rank: head for head in heads[::-1] if head.loss == "hinge"}.values())
-        if space.width > WIDEST_GRAM:
+        features = FeatureSpace(self.data, embedding, self.workers)
+        space: Space = features
+        held, convex = features.features, all(head.rank is None for head in hinges)
+        if held is not None and convex and len(held) < features.width:
+            space = SampleSpace(self.data, embedding, self.workers, held @ held.T, held)
+        elif features.width > WIDEST_GRAM:
             losses, hinges = {}, hinges or [Head("hinge", heads[0].alpha)]
         alpha = next((head.alpha for head in heads if head.loss in losses), 1.0)
         alphas = self.options.alphas or [alpha * 3, alpha / 3, alpha / 30]

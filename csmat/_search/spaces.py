@@ -14,7 +14,7 @@ import numpy as np
 from .._linalg import factorise, solve, solve_subsets
 from .._solvers import hinge
 from .._solvers.curvature import with_ones
-from .._solvers.in_memory import Dual
+from .._solvers.in_memory import FLOPS_PER_CALL, Dual
 from .._solvers.lbfgs import Progress
 from .._solvers.resources import Workers, require_memory
 from .._solvers.samples import Scaling, slices
@@ -137,12 +137,14 @@ class SampleSpace(Space):
         weights = np.array([data.fit_weights(fit) for fit in fits])
         # Rounding leaves the float32 Gram matrix slightly indefinite.
         alpha = max(alpha, 1e-6 * weights.max() * len(data) ** 0.5)
-        batches = []
-        for first in range(0, len(weights), 8):
+
+        def solve_some(some: np.ndarray) -> np.ndarray:
             self.workers.poll()
-            batch = weights[first : first + 8]
-            batches.append(solve_subsets(self.wide_gram, batch, alpha, data.codes, data.n_classes))
-        duals = np.concatenate(batches)
+            return solve_subsets(self.wide_gram, some, alpha, data.codes, data.n_classes)
+
+        size = int(FLOPS_PER_CALL / len(data) ** 3) + 1
+        batches = np.split(weights, range(size, len(weights), size))
+        duals = np.concatenate(list(self.workers.map(solve_some, batches)))
         # Indicators sum to 1, so the solutions sum to that for a constant, which is the one to
         # take away for free intercepts.
         constant, sums = duals.sum(axis=1, keepdims=True), duals.sum(axis=2, keepdims=True)
@@ -249,16 +251,16 @@ class FeatureSpace(Space):
         grams, sums = self._moments
 
         def fit_one(fit: int) -> np.ndarray:
-            penalty, model = alpha, sums[fit].copy()
+            penalty, model = alpha, sums[fit].astype(grams.dtype)
             while True:
-                factor = grams[fit].astype(np.float64)
+                factor = grams[fit].copy()
                 factor.flat[: -1 : len(factor) + 1] += penalty
                 if factorise(factor):
                     solve(factor, model)
                     return model
                 penalty *= 10  # it was below the rounding of the float32 sums
 
-        models = np.array(list(self.workers.map(fit_one, fits)))
+        models = np.array(list(self.workers.map(fit_one, fits)), np.float64)
         masses = self.data.class_masses[fits][:, None]
         return models, models @ sums[fits].swapaxes(1, 2) / (masses + (masses == 0))
 
