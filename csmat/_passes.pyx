@@ -289,23 +289,15 @@ cdef void score_block(
     floating* rows, const floating* weights, floating* scores,
 ) noexcept nogil:
     """Load a block into `rows` and multiply it by the weights, into (scores, block)."""
-    cdef Py_ssize_t i, k, j, stride = plan.stride, groups = round_up(plan.n_scores, TILE_SCORES)
-    cdef Py_ssize_t lines = 0
-    cdef const char* ahead = layout.data + (start + count) * layout.sample_step
+    cdef Py_ssize_t i, k, stride = plan.stride, groups = round_up(plan.n_scores, TILE_SCORES)
     load(layout, start, count, rows, stride)
     if not plan.tiled:
         gemm(False, True, plan.n_scores, count, stride, weights, stride, rows, stride,
              <floating>0, scores, plan.block)
         return
     groups //= TILE_SCORES
-    if layout.sample_step == layout.d1 * layout.d2 * layout.item_size:
-        lines = TILE_ROWS * layout.sample_step // (LINE * groups) + 1
     for i in range(round_up(count, TILE_ROWS) // TILE_ROWS):
         for k in range(groups):
-            # Fetch the next block while the arithmetic units work on this one.
-            for j in range(lines):
-                prefetch(ahead + j * LINE)
-            ahead += lines * LINE
             tile_products(
                 rows + i * TILE_ROWS * stride, weights + k * TILE_SCORES * stride, stride,
                 scores + k * TILE_SCORES * plan.block + i * TILE_ROWS, plan.block,
@@ -335,8 +327,8 @@ cdef class Reader:
             scale is not None and scale.shape[0] != self.width
         ):
             raise ValueError("the scaling does not match the samples")
-        self.wide = np.zeros((3, self.width))
-        self.narrow = np.empty((3, self.width), np.float32)
+        self.wide = aligned_zeros(3, self.width, np.float64)
+        self.narrow = aligned_zeros(3, self.width, np.float32)
         for j in range(self.width):
             self.wide[0, j] = 0 if centre is None else centre[j]
             self.wide[1, j] = 1 if scale is None else scale[j]
