@@ -24,11 +24,13 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, TunedThreshol
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from threadpoolctl import ThreadpoolController
 from timing import Process, print_table
 
 from csmat import CsMcMatMHKS, MatrixClassifierCV
 from csmat.metrics import mean_cost
 
+BLAS = ThreadpoolController()
 RARE = ["rare shuttle", "rare thyroid"]
 # Kinds of sample that no set has: (set, what to keep of each sample, most training samples).
 DERIVED: dict[str, tuple[str, Any, int]] = {
@@ -111,6 +113,12 @@ def published(split: Split) -> list[float]:
     return [split.score(predictions), np.nan, np.nan]
 
 
+def baseline(X: np.ndarray, y: np.ndarray) -> Any:
+    # Its fastest setting: with more threads, NumPy's and SciPy's BLAS pools fight each other.
+    with BLAS.limit(limits=1):
+        return protocol.baseline(X).fit(X, y)
+
+
 def threshold(split: Split) -> list[float]:
     scorer = make_scorer(mean_cost, greater_is_better=False, cost=split.costs[0])
     start = perf_counter()
@@ -123,7 +131,7 @@ def threshold(split: Split) -> list[float]:
 GERMAN = ["german, published cost"]
 EVERY_SET = [name for group in GROUPS.values() for name in group] + GERMAN
 MODELS: dict[str, tuple[Callable[[Split], list[float]], list[str]]] = {
-    "baseline": (partial(probabilistic, lambda X, y: protocol.baseline(X).fit(X, y)), EVERY_SET),
+    "baseline": (partial(probabilistic, baseline), EVERY_SET),
     "auto": (partial(probabilistic, MatrixClassifierCV().fit), EVERY_SET),
     "linear": (partial(probabilistic, MatrixClassifierCV(kernel="linear").fit), EVERY_SET),
     "CsMcMatMHKS": (published, sets.MATRICES + sets.TABLES + RARE + GERMAN),

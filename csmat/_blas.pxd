@@ -102,3 +102,29 @@ cdef inline void add_syrk(
     """The upper triangle of C (n x n) += A A', for A (n x k)."""
     cdef double one = 1
     blas.dsyrk(b"L", b"T", &n, &k, &one, <double*>a, &lda, &one, c, &ldc)
+
+
+cdef inline bint leading_eigenvector(
+    int n, double* a, double* vector, double* work, int* integers,
+) noexcept nogil:
+    """Overwrites A. `work` holds 27 n values and `integers` 10 n + 2."""
+    cdef int found = 0, info = 0, size = 26 * n, integer_size = 10 * n
+    cdef double zero = 0
+    lapack.dsyevr(b"V", b"I", b"L", &n, a, &n, &zero, &zero, &n, &n, &zero, &found, work + size,
+                  vector, &n, integers + integer_size, work, &size, integers, &integer_size, &info)
+    return info == 0
+
+
+cdef inline bint orthonormalise(
+    int m, int n, double* a, double* coordinates, double* work,
+) noexcept nogil:
+    """Replace the m <= n rows of A with a basis Q, where A = coordinates Q. `work` holds 65 m."""
+    cdef int info = 0, size = 64 * m
+    cdef Py_ssize_t i, j
+    lapack.dgeqrf(&n, &m, a, &n, work + size, work, &size, &info)
+    for i in range(m):
+        for j in range(m):
+            coordinates[i * m + j] = a[i * n + j] if j <= i else 0
+    if info == 0:
+        lapack.dorgqr(&n, &m, &m, a, &n, work + size, work, &size, &info)
+    return info == 0

@@ -25,6 +25,7 @@ from ._tiles cimport (
 TILES_PAY = tiles_pay()
 
 cdef enum:
+    TINY_ORDER = 16
     BLOCK_VALUES = 65536  # a block of samples stays in the L2 cache between its two products
     SKINNY = 48           # products with more rows and columns than this repay BLAS's packing
     SMALL_ORDER = 1024    # and so do larger Cholesky factors
@@ -115,6 +116,29 @@ cdef vectorised add_class(
 
 
 @cython.final
+cdef vectorised substitute(
+    Py_ssize_t n, Py_ssize_t stride, const double* r, double* x,
+) noexcept nogil:
+    """The shim's `cholesky_solve`, for orders at which calling BLAS costs more than solving."""
+    cdef Py_ssize_t i, j, _
+    cdef double[TINY_ORDER] inverse
+    cdef double value
+    for i in range(n):
+        inverse[i] = 1 / r[i * stride + i]
+    for i in range(n):
+        value = x[i] * inverse[i]
+        x[i] = value
+        for j in range(i + 1, n):
+            x[j] -= value * r[i * stride + j]
+    i = n
+    for _ in range(n):
+        i -= 1
+        value = x[i] * inverse[i]
+        x[i] = value
+        for j in range(i):
+            x[j] -= value * r[j * stride + i]
+
+
 cdef class HoKashyap:
     """One problem of the published family, advanced by `run`.
 
@@ -456,7 +480,10 @@ cdef class HoKashyap:
         self.right_hand_side(side, x)
         memset(x + m * p, 0, (side.order - m * p) * sizeof(double))
         memcpy(change, x, side.order * sizeof(double))
-        cholesky_solve(side.order, self.normal, 1, x)
+        if side.order <= TINY_ORDER:
+            substitute(m * p, side.order, self.normal, x)
+        else:
+            cholesky_solve(side.order, self.normal, 1, x)
         for k in range(m):
             for b in range(k * p, k * p + p - 1):
                 covariance += x[b] * change[b]

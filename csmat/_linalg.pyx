@@ -1,10 +1,10 @@
-"""Cholesky solves that release the GIL, which SciPy's wrappers do not all do."""
+"""Factorisations that release the GIL, which those of NumPy and SciPy do not always do."""
 
 import numpy as np
 
 from cython cimport floating
 
-from ._blas cimport cholesky, cholesky_solve
+from ._blas cimport cholesky, cholesky_solve, leading_eigenvector, orthonormalise
 
 
 def factorise(floating[:, ::1] matrix):
@@ -57,4 +57,37 @@ def solve_subsets(
                     out[subset, k, rows[i]] = x[k * size + i]
     if not definite:
         raise np.linalg.LinAlgError("the penalised Gram matrix is not positive definite")
+    return result
+
+
+def leading_eigenvectors(double[:, :, ::1] matrices):
+    """For each symmetric matrix, which is overwritten, the vector of its largest eigenvalue."""
+    cdef Py_ssize_t n = matrices.shape[1], i
+    cdef bint converged = True
+    result = np.empty((matrices.shape[0], n))
+    cdef double[:, ::1] vectors = result
+    cdef double[::1] work = np.empty(27 * n)
+    cdef int[::1] integers = np.empty(10 * n + 2, np.intc)
+    with nogil:
+        for i in range(matrices.shape[0]):
+            converged &= leading_eigenvector(n, &matrices[i, 0, 0], &vectors[i, 0], &work[0],
+                                             &integers[0])
+    if not converged:
+        raise np.linalg.LinAlgError("an eigenvector did not converge")
+    return result
+
+
+def orthonormalise_sets(double[:, :, ::1] sets):
+    """Overwrite each set of rows with an orthonormal basis. Returns the rows' coordinates."""
+    cdef Py_ssize_t count = sets.shape[1], i
+    cdef bint valid = True
+    result = np.empty((sets.shape[0], count, count))
+    cdef double[:, :, ::1] coordinates = result
+    cdef double[::1] work = np.empty(65 * count)
+    with nogil:
+        for i in range(sets.shape[0]):
+            valid &= orthonormalise(count, sets.shape[2], &sets[i, 0, 0], &coordinates[i, 0, 0],
+                                    &work[0])
+    if not valid:
+        raise np.linalg.LinAlgError("LAPACK refused a QR factorisation")
     return result

@@ -9,6 +9,7 @@ from math import comb, sqrt
 import numpy as np
 
 from .._core import TILES_PAY, HoKashyap, count_votes, run
+from .._linalg import leading_eigenvectors
 from .resources import Workers, require_memory
 from .spans import span_of
 
@@ -151,14 +152,20 @@ def _batches(sizes: list[int], width: int) -> list[list[int]]:
 
 def _leading_vectors(matrices: np.ndarray) -> np.ndarray:
     """Each matrix's leading left singular vector."""
-    if matrices.shape[1] == 1:
-        return np.ones((len(matrices), 1))
-    if matrices.shape[2] == 1:
-        columns = matrices[:, :, 0]
-        norms = np.hypot.reduce(columns, axis=1, keepdims=True)
-        if norms.all():
-            return columns / norms
-    return np.linalg.svd(matrices, full_matrices=False)[0][:, :, 0]
+    (count, d1, d2), transposed = matrices.shape, matrices.swapaxes(1, 2)
+    if d1 == 1:
+        return np.ones((count, 1))
+    if d1 <= d2:
+        return leading_eigenvectors(matrices @ transposed)
+    if d2 > 1:
+        matrices = matrices @ leading_eigenvectors(transposed @ matrices)[:, :, None]
+    norms = np.hypot.reduce(matrices[:, :, 0], axis=1, keepdims=True)
+    if norms.all():
+        return matrices[:, :, 0] / norms
+    # Any vector will do for a matrix of zeros.
+    return np.where(norms > 0, matrices[:, :, 0], np.arange(d1) == 0) / np.where(
+        norms > 0, norms, 1
+    )
 
 
 def _solve_alone(data: Data, u: np.ndarray, settings: Settings, workers: Workers) -> Solution:

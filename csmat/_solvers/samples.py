@@ -119,7 +119,8 @@ class Scaling:
     def to_input(self, weights: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same flat weights and intercepts, for samples in the input's units."""
         weights = weights * self.factors
-        return weights, offsets - weights @ self.centre
+        # BLAS might use its threads here, which would then spin through the caller's next step.
+        return weights, offsets - np.einsum("kj,j->k", weights, self.centre)
 
     def from_input(self, weights: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         varying = self.factors > 0

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg.lapack import dgemqrt, dgeqrt
 
+from .._linalg import orthonormalise_sets
 from .resources import Workers
 
 LARGE_FLOPS = 2e9
@@ -15,14 +16,14 @@ class Span:
     """Sets of vectors (sets, count, length), each in an orthonormal basis of its own span."""
 
     def __init__(self, vectors: np.ndarray) -> None:
-        self.basis, triangle = np.linalg.qr(vectors.transpose(0, 2, 1))
-        self.coordinates = np.ascontiguousarray(triangle.transpose(0, 2, 1))
+        self.basis = vectors.copy()
+        self.coordinates = orthonormalise_sets(self.basis)
 
     def reduce(self, vectors: np.ndarray) -> np.ndarray:
-        return vectors @ self.basis
+        return vectors @ self.basis.transpose(0, 2, 1)
 
     def expand(self, coordinates: np.ndarray) -> np.ndarray:
-        return coordinates @ self.basis.transpose(0, 2, 1)
+        return coordinates @ self.basis
 
 
 class LargeSpan(Span):
