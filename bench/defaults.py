@@ -13,6 +13,7 @@ import sets
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
+from threadpoolctl import threadpool_limits
 from timing import Process, best_time, duration, print_table
 
 from csmat import MatrixClassifier
@@ -27,6 +28,10 @@ def measure(model: Any, name: str) -> tuple[float, float, Any]:
         X = StandardScaler().fit(X[train]).transform(X)
     X_train, y_train = X[train], y[train]
     seconds = best_time(lambda: model.fit(X_train, y_train), repeats=20, budget=0.2)
+    if isinstance(model, LogisticRegression):
+        # It is often faster on one thread, where the two BLAS pools cannot fight.
+        with threadpool_limits(1):
+            seconds = min(seconds, best_time(lambda: model.fit(X_train, y_train), 20, 0.2))
     return seconds, 1 - model.score(X[test], y[test]), model
 
 

@@ -21,7 +21,7 @@ GOAL = 0.838
 OURS = "MatrixClassifier"
 # Values of max_iter: close together where the goal is reached, then one for the final accuracy.
 ITERATIONS = {
-    OURS: [1, 3, 6, *range(8, 19), 25, 50],
+    OURS: [*range(1, 15), 20, 50],
     "LogisticRegression": [10, 20, 30, 35, 40, 45, 50, 60, 200],
     "cyanure": [1, 2, 3, 4, 6, 8, 12],
     "SGDClassifier": [1, 2, 3, 4, 6, 8, 12],

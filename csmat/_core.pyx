@@ -139,6 +139,21 @@ cdef vectorised substitute(
             x[j] -= value * r[j * stride + i]
 
 
+cdef vectorised factor_norm(
+    Py_ssize_t n, Py_ssize_t order, const double* r, const double* x, double* norm,
+) noexcept nogil:
+    """The shim's `cholesky_norm` for small orders, where x is zero from n on."""
+    cdef Py_ssize_t i, j
+    cdef double total = 0, product, term
+    for i in range(n):
+        product = 0
+        for j in range(i & -LANES, order):  # whole vectors, less what lies below the diagonal
+            term = r[i * order + j] * x[j]
+            product += term if j >= i else 0
+        total += product * product
+    norm[0] = total
+
+
 cdef class HoKashyap:
     """One problem of the published family, advanced by `run`.
 
@@ -476,7 +491,7 @@ cdef class HoKashyap:
         cdef Py_ssize_t m = self.n_scores, p = side.n_free + 1, k, b
         cdef double* x = self.solution
         cdef double* change = self.change
-        cdef double covariance = 0
+        cdef double covariance = 0, fall
         self.right_hand_side(side, x)
         memset(x + m * p, 0, (side.order - m * p) * sizeof(double))
         memcpy(change, x, side.order * sizeof(double))
@@ -492,6 +507,9 @@ cdef class HoKashyap:
             change[k * p + p - 1] = x[k * p + p - 1] - self.intercepts[k]
             self.intercepts[k] = x[k * p + p - 1]
         if side == &self.row_side:
+            if side.order <= 4 * TINY_ORDER:
+                factor_norm(m * p, side.order, self.normal, change, &fall)
+                return fall
             return cholesky_norm(side.order, self.normal, change)
         self.signal = fabs(covariance) / (self.total_weight * (self.n_classes - 1))
         return 0

@@ -294,3 +294,16 @@ def test_refuses_a_model_too_large_for_memory():
 @parametrize_with_checks([MatrixClassifier()])
 def test_passes_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("n_classes", [3, 7])
+def test_a_coarse_start_that_misses_classes_reaches_the_same_optimum(n_classes, monkeypatch):
+    y = np.arange(6000) % n_classes  # with seven, every seventh sample is of one class
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 8, 8)) + 0.2 * rng.normal(size=(n_classes, 8, 8))[y]
+    monkeypatch.setattr("csmat._solvers.hinge.NEWTON_PAIRS", 0)
+    cold = MatrixClassifier(tol=1e-7).fit(X, y)
+    monkeypatch.setattr("csmat._solvers.hinge.MEMORY_VALUES", 0)
+    coarse = MatrixClassifier().fit(X, y)
+    assert coarse.objective_[0] != cold.objective_[0]
+    assert coarse.objective_[-1] == pytest.approx(cold.objective_[-1], rel=1e-3)

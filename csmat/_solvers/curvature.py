@@ -4,6 +4,8 @@ Each maps a flat gradient to a step. Their parts for each class end in the inter
 """
 
 from collections.abc import Callable
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -20,10 +22,11 @@ BLOCK_VALUES = 2**25  # what the blocks of all classes may hold together
 class GramInverse:
     """The inverse of rows' rows + ridge I, through whichever Gram matrix is smaller."""
 
-    def __init__(self, rows: np.ndarray, ridge: float) -> None:
+    def __init__(self, rows: np.ndarray, ridge: float, each: Callable = map) -> None:
         wide = len(rows) < rows.shape[1]
         self.rows = rows if wide else None
-        gram = rows @ rows.T if wide else rows.T @ rows
+        halves = np.array_split(rows.T if wide else rows, 1 + (rows.size > 2**20))
+        gram = reduce(add, each(lambda half: half.T @ half, halves))
         trace = float(gram.trace())
         # The rows miss directions that other samples, or pairs about to become active, will
         # resist. So assume a little of one row's curvature in all of them.
@@ -106,13 +109,13 @@ def per_class(
     return precondition
 
 
-def shared(rows: Rows, mass: np.ndarray, alpha: float) -> Preconditioner:
+def shared(rows: Rows, mass: np.ndarray, alpha: float, workers: Workers) -> Preconditioner:
     """The Kronecker product of the classes' Laplacian and one Gram matrix for all of them."""
     links = mass + mass.T
     laplacian = np.diag(links.sum(axis=1)) - links
     typical = laplacian.trace() / (len(mass) - 1) or 1.0
     weights = rows.pair_weights.sum(axis=1)
     roots = np.sqrt(weights * (typical / (weights.sum() or 1)))
-    inverse = GramInverse(with_ones(rows.values, roots), alpha)
+    inverse = GramInverse(with_ones(rows.values, roots), alpha, workers.map)
     mixing = np.linalg.inv(laplacian / typical + 0.05 * np.eye(len(mass)))
     return lambda gradient: (mixing @ inverse(gradient.reshape(len(mass), -1))).ravel()

@@ -8,7 +8,7 @@ from . import in_memory
 from .lbfgs import Progress, minimise
 from .resources import require_memory
 from .samples import Scaling
-from .shards import LocalSource, Rows, Shard, Source
+from .shards import LocalSource, Rows, Shard, Source, ThinnedSource
 from .smoothing import Smoothing
 from .streaming import Convex, LowRank, Problem
 
@@ -18,6 +18,9 @@ NEWTON_PAIRS = 2**19
 DUAL_ROWS = 2000
 MEMORY_VALUES = 2**24
 ROUGH_TOL = 1e-2
+COARSE_STEP = 7  # a prime, so that it rarely keeps step with a pattern in the labels
+COARSE_ITERATIONS = 10
+COARSE_ALPHA = 3
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,8 @@ def solve_convex(
     """
     if isinstance(problem.source, LocalSource):
         model = _solve_small(problem, problem.source.whole, model, progress)
+    if not progress.finished and not model.any():
+        model = _coarse_start(problem, model, progress)
     x, alpha, tol = model.ravel(), first_alpha, max(progress.tol, ROUGH_TOL)
     while alpha > 3 * problem.alpha and not progress.finished:
         stage = replace(progress, tol=tol)  # shares the objectives
@@ -110,6 +115,16 @@ def solve_convex(
     if not progress.finished:
         x = minimise(Convex(problem), x, progress)
     return x.reshape(model.shape)
+
+
+def _coarse_start(problem: Problem, model: np.ndarray, progress: Progress) -> np.ndarray:
+    """The first steps mostly find which pairs are active, which a part of large data shows too."""
+    thinned = ThinnedSource(problem.source, COARSE_STEP)
+    if thinned.n_samples < max(model.size // 2, MEMORY_VALUES // (COARSE_STEP * problem.width)):
+        return model
+    coarse = replace(problem, source=thinned, alpha=COARSE_ALPHA * problem.alpha)
+    steps = Progress(ROUGH_TOL, COARSE_ITERATIONS, progress.workers.silent())
+    return minimise(Convex(coarse), model.ravel(), steps).reshape(model.shape)
 
 
 def _solve_small(

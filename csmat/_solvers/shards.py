@@ -85,6 +85,20 @@ class Shard:
             for part in parts
         ]
 
+    def thinned(self, step: int) -> "Shard":
+        """A view of the samples whose numbers are multiples of `step`."""
+        first = -self.offset % step
+        # With no such sample, one of weight zero keeps the sums' shapes.
+        part, kept = (slice(first, None, step), 1) if first < len(self.samples) else (slice(1), 0)
+        return Shard(
+            self.samples[part],
+            self.codes[part].copy(),
+            self.weights[part] * kept,
+            self.regrets[part].copy() if self.per_sample else self.regrets,
+            self.per_sample,
+            (self.offset + first) // step,
+        )
+
     def pair_weights(self, rows: np.ndarray) -> np.ndarray:
         regrets = self.regrets.take(rows if self.per_sample else self.codes[rows], axis=0)
         return regrets * self.weights[rows, None]
@@ -142,3 +156,17 @@ class LocalSource:
 
     def total(self, call: Callable[..., Total], *arguments: Any) -> Total:
         return reduce(add, self.workers.map(lambda shard: call(shard, *arguments), self.shards))
+
+
+class ThinnedSource:
+    """Every `step`-th sample of another source."""
+
+    def __init__(self, source: Source, step: int) -> None:
+        self.source, self.step, self.n_samples = source, step, source.n_samples // step
+
+    def total(self, call: Callable[..., Total], *arguments: Any) -> Total:
+        return self.source.total(_on_thinned, self.step, call, *arguments)
+
+
+def _on_thinned(shard: Shard, step: int, call: Callable[..., Total], *arguments: Any) -> Total:
+    return call(shard.thinned(step), *arguments)

@@ -132,7 +132,7 @@ class Convex(Loss):
         self.shared = self.passes <= SHARED_PASSES or problem.n_classes == 2
         if self.shared:
             rows = self.active_rows(ROWS_PER_FEATURE * problem.width)
-            return curvature.shared(rows, self.mass, alpha)
+            return curvature.shared(rows, self.mass, alpha, problem.workers)
         rows = self.active_rows(2 * ROWS_PER_FEATURE * problem.width)
         return curvature.per_class(rows, lambda k, v: v, alpha, problem.workers)
 
