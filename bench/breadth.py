@@ -86,7 +86,7 @@ def measure(case: str, name: str) -> dict[str, float]:
             raise
         return {}
     X, y = data(max(min(n, 100_000), 300), 1)
-    result["accuracy"] = model.score(X, y)
+    result["accuracy"] = float(np.mean(model.predict(X) == y))
     for method in METHODS:
         if hasattr(model, method):
             result[method] = timed(partial(getattr(model, method), X))

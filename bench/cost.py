@@ -69,10 +69,11 @@ def calibrated(model: Any, y: np.ndarray) -> Any:
     return CalibratedClassifierCV(model, method="temperature", cv=folds(y), ensemble=False)
 
 
-def svc(X: np.ndarray, y: np.ndarray) -> Any:
+def svc(X: np.ndarray, y: np.ndarray, platt: bool = False) -> Any:
     grid = {"C": [1, 10, 100], "gamma": np.array([0.3, 1, 3]) / X[0].size}
     search = prepared(GridSearchCV(SVC(), grid, cv=folds(y), refit=False), X).fit(X, y)
-    best = SVC(probability=True, random_state=0, **search[-1].best_params_)
+    best = SVC(**search[-1].best_params_)
+    best = best.set_params(probability=True, random_state=0) if platt else calibrated(best, y)
     return prepared(best, X).fit(X, y)
 
 
@@ -136,6 +137,7 @@ MODELS: dict[str, tuple[Callable[[Split], list[float]], list[str]]] = {
     "linear": (partial(probabilistic, MatrixClassifierCV(kernel="linear").fit), EVERY_SET),
     "CsMcMatMHKS": (published, sets.MATRICES + sets.TABLES + RARE + GERMAN),
     "SVC": (partial(probabilistic, svc), sets.MATRICES + sets.TABLES),
+    "SVC-Platt": (partial(probabilistic, partial(svc, platt=True)), sets.MATRICES + sets.TABLES),
     "boosting": (partial(probabilistic, boosting), sets.TABLES + RARE),
     "MiniRocket": (partial(probabilistic, minirocket), sets.SIGNALS),
     "threshold": (threshold, GERMAN),

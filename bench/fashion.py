@@ -143,8 +143,10 @@ def draw(curves: dict[str, list[Run]]) -> None:
         axes.plot(*points, marker=marker, markersize=4, linewidth=1 + (name == OURS), label=name)
     axes.set(xscale="log", xlabel="Time of fit (s)", ylabel="Test accuracy (%)", ylim=(80, 85.2))
     axes.set_title("Fashion-MNIST, 60,000 images")
+    axes.set_xticks([0.1, 0.2, 0.5, 1, 2, 5, 10])
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.legend(loc="lower right", fontsize="small")
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
+    axes.legend(loc="lower left", bbox_to_anchor=(0.13, 0), fontsize="small")
     figure.savefig(sets.DOCS / "images" / "fashion.png", dpi=120)
 
 

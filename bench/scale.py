@@ -67,10 +67,13 @@ def time_pass(n: int, width: int, n_classes: int) -> float:
 
 
 def growth_rows() -> Iterator[list[object]]:
-    times = {name: time_pass(*size) for name, size in SIZES.items()}
-    for name, seconds in times.items():
-        sizes = (f"{size:,}" for size in SIZES[name])
-        yield [name, *sizes, duration(seconds), f"{seconds / times['Base']:.1f}×"]
+    # The smaller base fits in a large CPU cache, which ten times its data does not.
+    for factor in (1, 4):
+        problems = {name: (n * factor, *rest) for name, (n, *rest) in SIZES.items()}
+        times = {name: time_pass(*size) for name, size in problems.items()}
+        for name, seconds in times.items():
+            sizes = (f"{size:,}" for size in problems[name])
+            yield [name, *sizes, duration(seconds), f"{seconds / times['Base']:.1f}×"]
 
 
 def fit_mapped(path: Path, copies: int, limit: int) -> tuple[float, int, float]:

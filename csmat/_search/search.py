@@ -73,7 +73,7 @@ def check_size(n: int, width: int, n_folds: int, n_classes: int) -> None:
 
 
 def _search_size(n: int, n_classes: int) -> int:
-    size = max(SEARCH_ROWS, 8 * n_classes)
+    size = max(SEARCH_ROWS, 5 * n_classes)
     return size if n > size + SEARCH_ROWS else n
 
 

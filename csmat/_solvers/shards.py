@@ -165,8 +165,8 @@ class ThinnedSource:
         self.source, self.step, self.n_samples = source, step, source.n_samples // step
 
     def total(self, call: Callable[..., Total], *arguments: Any) -> Total:
-        return self.source.total(_on_thinned, self.step, call, *arguments)
+        return self.source.total(on_thinned, self.step, call, *arguments)
 
 
-def _on_thinned(shard: Shard, step: int, call: Callable[..., Total], *arguments: Any) -> Total:
+def on_thinned(shard: Shard, step: int, call: Callable[..., Total], *arguments: Any) -> Total:
     return call(shard.thinned(step), *arguments)

@@ -18,7 +18,7 @@ ROWS_PER_FEATURE = 4
 ROWS_PER_UNKNOWN = 8
 # The active pairs change fast at first, so the dearer blocks per class wait for this many passes.
 SHARED_PASSES = 14
-EXACT_UNKNOWNS = 800
+EXACT_UNKNOWNS = 450
 FEWEST_ROWS = 2000
 SAMPLE_VALUES = 2**24
 
