@@ -42,12 +42,6 @@ cdef inline void gemv(
                    &keep, y, &step_y)
 
 
-cdef inline void syrk(int n, int k, const double* a, int lda, double* c, int ldc) noexcept nogil:
-    """The upper triangle of C (n x n) = A A', for A (n x k)."""
-    cdef double one = 1, zero = 0
-    blas.dsyrk(b"L", b"T", &n, &k, &one, <double*>a, &lda, &zero, c, &ldc)
-
-
 cdef inline bint cholesky(int n, floating* a) noexcept nogil:
     """Overwrite the upper triangle of A with R, where A = R'R. False if A is not definite."""
     cdef int info = 0

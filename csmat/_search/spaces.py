@@ -244,7 +244,7 @@ class FeatureSpace(Space):
             for fit in np.flatnonzero(data.memberships[:, alike[0]]):
                 grams[fit] += gram
                 sums[fit] += class_sums
-        grams *= data.gains[:, None, None]
+        np.multiply(grams, data.gains[:, None, None], out=grams)
         return grams, sums * data.gains[:, None, None]
 
     def _ridge(self, alpha: float, fits: range) -> tuple[np.ndarray, np.ndarray]:
