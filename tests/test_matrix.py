@@ -23,6 +23,12 @@ ROUTES = {
 every_route = pytest.mark.parametrize("route", ROUTES)
 
 
+@pytest.fixture(autouse=True)
+def exact_route_within_reach(monkeypatch):
+    """Under the real limit, only far more samples than a quick test has would stream."""
+    monkeypatch.setattr("csmat._solvers.streaming.EXACT_UNKNOWNS", 500)
+
+
 def blobs(n, shape, n_classes, seed=0):
     """Overlapping classes, with correlated entries and rows of unlike offset and spread."""
     rng = np.random.default_rng(seed)
