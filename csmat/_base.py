@@ -140,5 +140,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
             )
         raise ValueError(
             f"X has shape {shape}, but {name} was fitted on samples of shape {self._sample_shape}. "
-            "Reshape or transpose X to match; X[None] makes a batch of one sample."
+            f"Reshape or transpose X to (n, {', '.join(map(str, self._sample_shape))}); "
+            "X[None] makes a batch of one sample."
         )
