@@ -157,7 +157,7 @@ def cluster_source(
         Chunk(futures[block.key], future, size, size * prod(shape) * data.X.itemsize)
         for block, future, size in zip(data.samples, targets, data.sizes)
     ]
-    return ClusterSource(client, chunks)
+    return ClusterSource(client, chunks, check_samples)
 
 
 def _read_chunk(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:

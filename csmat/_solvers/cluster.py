@@ -10,14 +10,17 @@ from operator import add
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
 from distributed import Client, Future, get_client, get_worker, wait
 
-from .._validation import check_samples
 from .resources import Workers
 from .shards import Shard, Total
 
 # Dask holds all of a task's chunks in memory at once, also those that it had spilled to disk.
 TASK_BYTES = 2**29
+
+Read = Callable[[Any], np.ndarray]
+"""Turns a chunk, as Dask holds it, into a numeric array."""
 
 
 def current_client() -> Client:
@@ -64,8 +67,8 @@ class ClusterSource:
     task elsewhere, which is the sign to group the chunks anew.
     """
 
-    def __init__(self, client: Client, chunks: list[Chunk]) -> None:
-        self.client, self.chunks = client, chunks
+    def __init__(self, client: Client, chunks: list[Chunk], read: Read) -> None:
+        self.client, self.chunks, self.read = client, chunks, read
         self.n_samples = sum(chunk.n_samples for chunk in chunks)
         self.groups: list[tuple[str, list[Chunk]]] = []
         self.tasks: list[Future] = []
@@ -77,7 +80,7 @@ class ClusterSource:
         # Dask spaces its messages by milliseconds. So all tasks go in one message, and those of
         # the last pass are kept until then, lest their release go first.
         self.tasks = self.client.map(
-            partial(_pass, call, arguments),
+            partial(_pass, self.read, call, arguments),
             [[chunk.samples for chunk in group] for _, group in self.groups],
             [[chunk.targets for chunk in group] for _, group in self.groups],
             key=[(name, number) for number in range(len(self.groups))],
@@ -118,11 +121,15 @@ def _share(chunks: list[Chunk], threads: int) -> list[list[Chunk]]:
 
 
 def _pass(
-    call: Callable[..., Total], arguments: tuple, blocks: list[Any], targets: list[Shard]
+    read: Read,
+    call: Callable[..., Total],
+    arguments: tuple,
+    blocks: list[Any],
+    targets: list[Shard],
 ) -> tuple[str, Total]:
     """The worker's address, and the total over its group."""
     shards = (
-        replace(shard, samples=check_samples(block).reshape(-1, *shard.samples.shape[1:]))
+        replace(shard, samples=read(block).reshape(-1, *shard.samples.shape[1:]))
         for block, shard in zip(blocks, targets)
     )
     with Workers(1):
