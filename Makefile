@@ -10,7 +10,8 @@ ENVS := build/envs
 DIST := $(CURDIR)/build/dist
 SDIST = $$(echo "$(DIST)"/*.tar.gz)
 WHEEL = $$(echo "$(DIST)"/*.whl)
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard csmat/*.pyx csmat/*.pxd)
+KERNELS := $(shell find csmat -name "*.pyx" -o -name "*.pxd")
+BUILD_INPUTS := pyproject.toml setup.py $(KERNELS)
 PACKAGE_INPUTS := $(BUILD_INPUTS) MANIFEST.in $(shell find csmat -name '*.py' -o -name '*.pyi')
 SCRIPTS := $(addprefix bench-,paper fashion defaults cost nonlinear scale cluster breadth strangers)
 
@@ -46,7 +47,7 @@ test: $(VENV)/.with-dev ## Run the tests and doctests; CSMAT_DATA adds those on 
 lint: $(VENV)/.with-dev ## Check style and types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint csmat/*.pyx csmat/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(KERNELS)
 	$(BIN)/mypy
 
 bench: $(VENV)/.with-bench ## Time the fits with pytest-benchmark
@@ -85,7 +86,7 @@ test-newest: dist ## Test a source build with the newest dependencies on PYTHON_
 	$(call inside,newest,$(PYTHON_NEWEST),"$(SDIST)[test]") && bin/pytest $(SUITE)
 
 clean: ## Remove the builds and their environments
-	rm -rf build .venv csmat.egg-info csmat/*.so
+	rm -rf build .venv csmat.egg-info csmat/*.so csmat/_kernels/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -15,14 +15,14 @@ flags = ["/O2"] if sys.platform == "win32" else [*vectorise, "-fno-math-errno", 
 
 kernels = [
     Extension(
-        f"csmat.{source.stem}",
+        ".".join(source.with_suffix("").parts),
         [source.as_posix()],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         py_limited_api=True,
         extra_compile_args=flags + sanitizer,
         extra_link_args=sanitizer,
     )
-    for source in sorted(Path("csmat").glob("*.pyx"))
+    for source in sorted(Path("csmat").rglob("*.pyx"))
 ]
 
 setup(

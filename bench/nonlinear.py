@@ -30,9 +30,9 @@ def transform_times(name: str, threads: int) -> tuple[float, float]:
     """MiniRocket's and csmat's, for 9,996 features of every sample of a set."""
     from aeon.transformations.collection.convolution_based import MiniRocket
 
+    from csmat._data.samples import slices
+    from csmat._runtime.threads import Workers
     from csmat._search.maps import LEVELS, TimeFilters
-    from csmat._solvers.resources import Workers
-    from csmat._solvers.samples import slices
 
     X = sets.load(name)[0]
     peer = MiniRocket(n_jobs=threads, random_state=0).fit(X)

@@ -14,8 +14,8 @@ import sets
 from timing import best_time, duration, extra_memory, in_process, print_table
 
 from csmat import MatrixClassifier
-from csmat._solvers.resources import Workers
-from csmat._solvers.samples import Scaling
+from csmat._data.samples import Scaling
+from csmat._runtime.threads import Workers
 from csmat._solvers.shards import LocalSource, Query, Shard
 
 COPIES = 20

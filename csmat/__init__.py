@@ -11,10 +11,10 @@ if find_spec("csmat._core") is None:
 
 from . import metrics
 from ._archive import load, save
-from ._matrix import MatrixClassifier
-from ._matrix_cv import MatrixClassifierCV
-from ._published import MHKS, CsMcMatMHKS, MatMHKS, McMatMHKS
-from ._validation import matrix_shapes
+from ._data.validation import matrix_shapes
+from ._estimators.matrix import MatrixClassifier
+from ._estimators.matrix_cv import MatrixClassifierCV
+from ._estimators.published import MHKS, CsMcMatMHKS, MatMHKS, McMatMHKS
 
 __version__ = "0.1.0"
 

@@ -16,8 +16,8 @@ from cpython.ref cimport PyObject
 from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
-from ._blas cimport add_syrk, cholesky_norm, cholesky_rows, cholesky_solve, gemm
-from ._simd cimport vectorised
+from ._kernels._blas cimport add_syrk, cholesky_norm, cholesky_rows, cholesky_solve, gemm
+from ._kernels._simd cimport vectorised
 from ._tiles cimport (
     LANES, Operands, tiled_cholesky, tiled_dots, tiled_product, tiles_pay, whole_vectors,
 )

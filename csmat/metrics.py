@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
-from . import _costs
-from ._costs import Cost
-from ._labels import as_labels, distinct, encode, locate, require, spelling
-from ._validation import check_weights
+from ._data import costs as _costs
+from ._data.costs import Cost
+from ._data.labels import as_labels, distinct, encode, locate, require, spelling
+from ._data.validation import check_weights
 
 __all__ = ["cost_scorer", "decide", "gmean", "mean_cost", "sample_costs", "total_cost"]
 

@@ -20,10 +20,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from ._costs import Cost, as_finite
-from ._labels import as_labels, encode, locate, require
-from ._published import _OneVsOne
-from ._validation import check_samples
+from ._data.costs import Cost, as_finite
+from ._data.labels import as_labels, encode, locate, require
+from ._data.validation import check_samples
+from ._estimators.published import _OneVsOne
 from .metrics import _Outcomes, gmean, mean_cost
 
 __all__ = ["confusion", "convergence", "cost_curve", "recalls", "weights"]

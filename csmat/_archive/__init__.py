@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
+from .._data.state import Inconsistent
 from . import container, estimators
-from .fields import Inconsistent
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

@@ -17,7 +17,7 @@ from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 import numpy as np
 from numpy.lib import format as npy
 
-from .fields import Arrays, Inconsistent, Section
+from .._data.state import Arrays, Inconsistent, Section
 
 FORMAT = "csmat-model"
 VERSION = 1

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._costs import as_mapping, is_labelled
-from .._labels import encode as sorted_classes
-from .._matrix import MatrixClassifier
-from .._matrix_cv import MatrixClassifierCV
-from .._published import MHKS, CsMcMatMHKS, MatMHKS, McMatMHKS
+from .._data.costs import as_mapping, is_labelled
+from .._data.labels import encode as sorted_classes
+from .._data.samples import Scaling
+from .._data.state import Arrays, Inconsistent, Section
+from .._estimators.matrix import MatrixClassifier
+from .._estimators.matrix_cv import MatrixClassifierCV
+from .._estimators.published import MHKS, CsMcMatMHKS, MatMHKS, McMatMHKS
+from .._runtime.threads import Workers
 from .._search.ensemble import Ensemble
-from .._solvers.resources import Workers
-from .._solvers.samples import Scaling
 from . import members
-from .fields import Arrays, Inconsistent, Section
 from .values import decode, encode
 
 # The names are those in files, whatever the classes and their signatures come to be.

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._data.state import Arrays, Section
 from .._search import maps
 from .._search.ensemble import Member
 from .._search.maps import Distances, ImageFilters, Similarities, Smoothed, Squashed, TimeFilters
-from .fields import Arrays, Section
 
 MOST_IMAGE_FILTERS = 1024  # prediction holds the responses of a whole row of pixels to each
 FLOAT32 = np.finfo(np.float32)

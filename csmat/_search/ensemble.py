@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._solvers.resources import Workers
-from .._solvers.samples import Scaling, linear_scores, slices
+from .._data.samples import Scaling, linear_scores, slices
+from .._runtime.threads import Workers
 from .maps import Map
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._solvers.samples import Scaling
+from .._data.samples import Scaling
 
 SCORED_ROWS = 100_000
 

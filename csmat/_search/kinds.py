@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cholesky, inv
 
-from .._solvers.resources import Workers
+from .._runtime.threads import Workers
 from .folds import Data
 from .maps import Distances, ImageFilters, Map, Similarities, Smoothed, Squashed, TimeFilters
 from .spaces import Embedding, FeatureSpace, SampleSpace, Space

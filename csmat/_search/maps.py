@@ -11,7 +11,7 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._filters import city_block, pool_images, pool_series
+from .._kernels.filters import city_block, pool_images, pool_series
 from .._solvers.smoothing import Smoothing
 
 TAPS = 9

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .._solvers.resources import Workers, require_memory
+from .._runtime.memory import require_memory
+from .._runtime.threads import Workers
 from .._solvers.smoothing import Smoothing
 from . import kinds
 from .calibration import Calibration, Calibrator

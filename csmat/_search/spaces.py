@@ -11,13 +11,14 @@ from functools import cached_property
 
 import numpy as np
 
-from .._linalg import factorise, solve, solve_subsets
+from .._data.samples import Scaling, slices
+from .._kernels.linalg import factorise, solve, solve_subsets
+from .._runtime.memory import require_memory
+from .._runtime.threads import Workers
 from .._solvers import hinge
 from .._solvers.curvature import with_ones
 from .._solvers.in_memory import FLOPS_PER_CALL, Dual
 from .._solvers.lbfgs import Progress
-from .._solvers.resources import Workers, require_memory
-from .._solvers.samples import Scaling, slices
 from .._solvers.shards import LocalSource, Shard
 from .._solvers.smoothing import Smoothing
 from .._solvers.streaming import Problem

@@ -13,7 +13,7 @@ from uuid import uuid4
 import numpy as np
 from distributed import Client, Future, get_client, get_worker, wait
 
-from .resources import Workers
+from .._runtime.threads import Workers
 from .shards import Shard, Total
 
 # Dask holds all of a task's chunks in memory at once, also those that it had spilled to disk.

@@ -9,10 +9,10 @@ from operator import add
 
 import numpy as np
 
-from .._linalg import factorise, solve
-from .._newton import Newton
+from .._kernels.linalg import factorise, solve
+from .._kernels.newton import Newton
+from .._runtime.threads import Workers
 from .lbfgs import Preconditioner
-from .resources import Workers
 from .shards import Rows
 
 DAMPING = 0.2

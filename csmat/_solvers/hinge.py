@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._data.samples import Scaling
+from .._runtime.memory import require_memory
 from . import in_memory
 from .lbfgs import Progress, minimise
-from .resources import require_memory
-from .samples import Scaling
 from .shards import LocalSource, Rows, Shard, Source, ThinnedSource
 from .smoothing import Smoothing
 from .streaming import Convex, LowRank, Problem

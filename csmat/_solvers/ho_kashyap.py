@@ -9,8 +9,9 @@ from math import comb, sqrt
 import numpy as np
 
 from .._core import TILES_PAY, HoKashyap, count_votes, run
-from .._linalg import leading_eigenvectors
-from .resources import Workers, require_memory
+from .._kernels.linalg import leading_eigenvectors
+from .._runtime.memory import require_memory
+from .._runtime.threads import Workers
 from .spans import span_of
 
 FLOPS_PER_CALL = 2e9  # the kernel returns this often, for the progress bar

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._dual import ascend
-from .._newton import Newton
+from .._kernels.dual import ascend
+from .._kernels.newton import Newton
 from .curvature import with_ones
 from .lbfgs import Progress
 from .shards import Rows

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .resources import Workers
+from .._runtime.threads import Workers
 
 MEMORY = 8
 COLD_WINDOW, WARM_WINDOW = 3, 10

@@ -11,8 +11,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from .resources import Workers
-from .samples import Moments, Scaling, readable, slices
+from .._data.samples import Moments, Scaling, readable, slices
+from .._runtime.threads import Workers
 
 Total = TypeVar("Total")
 

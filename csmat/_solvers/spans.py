@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg.lapack import dgemqrt, dgeqrt
 
-from .._linalg import orthonormalise_sets
-from .resources import Workers
+from .._kernels.linalg import orthonormalise_sets
+from .._runtime.threads import Workers
 
 LARGE_FLOPS = 2e9
 PANEL = 192  # reflections

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._data.samples import Scaling
+from .._runtime.threads import Workers
 from . import curvature
 from .lbfgs import Preconditioner
-from .resources import Workers
-from .samples import Scaling
 from .shards import Query, Rows, Shard, Source
 from .smoothing import Smoothing
 

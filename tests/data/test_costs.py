@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from csmat import CsMcMatMHKS
-from csmat._costs import check_sample_cost, estimator_cost, sample_regrets
+from csmat._data.costs import check_sample_cost, estimator_cost, sample_regrets
 
 CLASSES = ["a", "b", "c"]
 MATRIX = [[0, 1.5, 2], [3, 0, 4], [50, 20, 0]]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils import column_or_1d
 
-from ._validation import refuse_masked
+from .validation import refuse_masked
 
 
 def as_labels(y: ArrayLike, name: str = "y") -> np.ndarray:

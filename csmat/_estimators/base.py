@@ -11,9 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._labels import as_labels, encode
-from ._solvers.samples import linear_scores
-from ._validation import (
+from .._data.labels import as_labels, encode
+from .._data.samples import linear_scores
+from .._data.validation import (
     check_class_sizes,
     check_length,
     check_samples,

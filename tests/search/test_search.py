@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
+from csmat._data.samples import Scaling
+from csmat._runtime.threads import Workers
 from csmat._search import folds, spaces
 from csmat._search.calibration import Calibrator
 from csmat._search.maps import Smoothed
 from csmat._search.spaces import Embedding, FeatureSpace, Head, SampleSpace
-from csmat._solvers.resources import Workers
-from csmat._solvers.samples import Scaling
 
 WIDTH = 7
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ._labels import is_missing, locate, require
-from ._validation import refuse_masked
+from .labels import is_missing, locate, require
+from .validation import refuse_masked
 
 Cost = Any
 """None, "balanced", a sequence, a matrix, a mapping, a mapping of mappings, a Series or a frame."""

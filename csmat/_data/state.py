@@ -7,10 +7,31 @@ from typing import Any
 import numpy as np
 
 Arrays = dict[str, np.ndarray]
+State = dict[str, Any]
+"""What an object stores: JSON values, arrays, and nested states or lists of them."""
 
 
 class Inconsistent(Exception):
     """The contents of a file are not those of a model."""
+
+
+def split(state: State, prefix: str = "") -> tuple[dict[str, Any], Arrays]:
+    """A state as header fields and named arrays, which `Section` reads back."""
+    fields: dict[str, Any] = {}
+    arrays: Arrays = {}
+    for name, value in state.items():
+        if isinstance(value, np.ndarray):
+            arrays[prefix + name] = value
+        elif isinstance(value, dict):
+            fields[name], inner = split(value, f"{prefix}{name}/")
+            arrays |= inner
+        elif isinstance(value, list) and all(isinstance(item, dict) for item in value):
+            items = [split(item, f"{prefix}{name}/{at}/") for at, item in enumerate(value)]
+            fields[name] = [item for item, _ in items]
+            arrays |= {key: array for _, inner in items for key, array in inner.items()}
+        else:
+            fields[name] = value
+    return fields, arrays
 
 
 @dataclass(frozen=True)
@@ -54,6 +75,9 @@ class Section:
         valid = len(sizes) in lengths and all(type(size) is int and size > 0 for size in sizes)
         self.require(valid, name, f"hold {' or '.join(map(str, lengths))} positive whole numbers")
         return tuple(sizes)
+
+    def section(self, name: str) -> "Section":
+        return Section(self.field(name, dict), self.arrays, f"{self.prefix}{name}/", self.used)
 
     def sections(self, name: str) -> list["Section"]:
         items = self.field(name, list)

@@ -1,4 +1,4 @@
-"""What a fit may use: threads, memory and the terminal."""
+"""The threads and the progress bar of one call."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,17 +13,6 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-MEMORY_LIMIT = 8 * 2**30
-
-
-def require_memory(n_bytes: float, what: str, way_out: str) -> None:
-    """Refuse a solve before it allocates."""
-    if n_bytes > MEMORY_LIMIT:
-        raise ValueError(
-            f"{what} needs {n_bytes / 2**30:,.1f} GiB of memory, above the limit of "
-            f"{MEMORY_LIMIT / 2**30:g} GiB. {way_out}"
-        )
 
 
 @cache

@@ -6,8 +6,8 @@ from operator import add
 
 import numpy as np
 
-from .._passes import Reader
-from .resources import Workers
+from .._kernels.passes import Reader
+from .._runtime.threads import Workers
 
 # A slice is the unit of threading. Its size depends on the data alone, so results do not depend
 # on the threads, and it is small enough for a prompt Ctrl-C.

@@ -6,21 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._base import (
-    NEVER,
-    Classifier,
-    Training,
-    among_present,
-    for_all_classes,
-    warn_not_converged,
-)
-from ._costs import Cost, check_sample_cost, estimator_cost, regret, sample_regrets
-from ._solvers import hinge
-from ._solvers.lbfgs import Progress
-from ._solvers.resources import Workers
-from ._solvers.shards import LocalSource, Shard, Source
-from ._solvers.smoothing import Smoothing
-from ._validation import (
+from .._data.costs import Cost, check_sample_cost, estimator_cost, regret, sample_regrets
+from .._data.validation import (
     check_count,
     check_flag,
     check_number,
@@ -28,9 +15,22 @@ from ._validation import (
     is_lazy,
     matrix_shape,
 )
+from .._runtime.threads import Workers
+from .._solvers import hinge
+from .._solvers.lbfgs import Progress
+from .._solvers.shards import LocalSource, Shard, Source
+from .._solvers.smoothing import Smoothing
+from .base import (
+    NEVER,
+    Classifier,
+    Training,
+    among_present,
+    for_all_classes,
+    warn_not_converged,
+)
 
 if TYPE_CHECKING:
-    from ._dask import Outline
+    from .lazy import Outline
 
 
 class MatrixClassifier(Classifier):
@@ -164,7 +164,7 @@ class MatrixClassifier(Classifier):
         A Dask array gives a lazy one.
         """
         if is_lazy(X):
-            from ._dask import lazily
+            from .lazy import lazily
 
             return lazily(self, Classifier._decisions, X)
         return super().decision_function(X)
@@ -172,7 +172,7 @@ class MatrixClassifier(Classifier):
     def predict(self, X: ArrayLike) -> Any:
         """The label of the highest score for each sample. A Dask array gives a lazy one."""
         if is_lazy(X):
-            from ._dask import lazily
+            from .lazy import lazily
 
             return lazily(self, Classifier._predictions, X)
         return super().predict(X)
@@ -180,7 +180,7 @@ class MatrixClassifier(Classifier):
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy. For a Dask array it is counted where the chunks are."""
         if is_lazy(X):
-            from ._dask import accuracy
+            from .lazy import accuracy
 
             return accuracy(self.predict(X), y, sample_weight)
         return super().score(X, y, sample_weight)
@@ -199,7 +199,7 @@ class MatrixClassifier(Classifier):
     ) -> tuple["Training | Outline", np.dtype, Source]:
         """The classes and shape of the data, the type of its samples, and the way to them."""
         if is_lazy(X):
-            from ._dask import cluster_source, read_training
+            from .lazy import cluster_source, read_training
 
             data, outline = read_training(X, y, sample_weight, sample_cost)
             shape = matrix_shape(outline.sample_shape, self.shape)

@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
-from csmat import _filters, reference
+from csmat import reference
+from csmat._kernels import filters as _filters
 from csmat._search.maps import CONTRAST_FLOOR, ImageFilters, TimeFilters
 
 

@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._base import NEVER, Classifier, Training, for_all_classes, warn_not_converged
-from ._costs import Cost, estimator_cost, regret
-from ._solvers import ho_kashyap
-from ._solvers.ho_kashyap import Data, Settings, Solution
-from ._solvers.resources import Workers
-from ._solvers.samples import Scaling, slices, take_moments
-from ._validation import check_count, check_flag, check_number
+from .._data.costs import Cost, estimator_cost, regret
+from .._data.samples import Scaling, slices, take_moments
+from .._data.validation import check_count, check_flag, check_number
+from .._runtime.threads import Workers
+from .._solvers import ho_kashyap
+from .._solvers.ho_kashyap import Data, Settings, Solution
+from .base import NEVER, Classifier, Training, for_all_classes, warn_not_converged
 
 _SHAPE = """
     shape : (int, int), optional

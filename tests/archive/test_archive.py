@@ -36,7 +36,7 @@ from csmat import (
     save,
 )
 
-MODELS = Path(__file__).parent / "models"
+MODELS = Path(__file__).parents[1] / "models"
 FIXTURES = sorted(MODELS.glob("format-*/*.csmat"))
 SMALL = MODELS / "format-1" / "matrix.csmat"
 ESTIMATORS = [

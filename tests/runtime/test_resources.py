@@ -20,7 +20,7 @@ from routes import ONE_EACH, ROUTES, blobs, over, plain, scores
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from csmat import MatrixClassifier
-from csmat._solvers import resources
+from csmat._runtime import threads as resources
 
 
 @contextmanager

@@ -9,16 +9,23 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils import check_random_state
 
-from ._base import NEVER, Classifier, Training, for_all_classes
-from ._costs import Cost, as_finite, as_mapping, check_sample_cost, estimator_cost, is_labelled
-from ._labels import as_labels, distinct, require
-from ._search import folds
-from ._search.ensemble import Ensemble, Member
-from ._search.kinds import KINDS, Options
-from ._search.search import Candidate, check_size, search
-from ._solvers.resources import Workers
-from ._solvers.samples import Scaling, take_moments
-from ._validation import check_count, check_length, check_number, check_smoothing
+from .._data.costs import (
+    Cost,
+    as_finite,
+    as_mapping,
+    check_sample_cost,
+    estimator_cost,
+    is_labelled,
+)
+from .._data.labels import as_labels, distinct, require
+from .._data.samples import Scaling, take_moments
+from .._data.validation import check_count, check_length, check_number, check_smoothing
+from .._runtime.threads import Workers
+from .._search import folds
+from .._search.ensemble import Ensemble, Member
+from .._search.kinds import KINDS, Options
+from .._search.search import Candidate, check_size, search
+from .base import NEVER, Classifier, Training, for_all_classes
 
 
 class MatrixClassifierCV(Classifier):

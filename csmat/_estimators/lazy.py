@@ -16,13 +16,9 @@ from distributed import futures_of
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import Classifier, Training
-from ._costs import as_finite
-from ._labels import as_labels, encode
-from ._solvers.cluster import Chunk, ClusterSource, current_client, explain_loss, without_samples
-from ._solvers.resources import Workers
-from ._solvers.shards import Shard
-from ._validation import (
+from .._data.costs import as_finite
+from .._data.labels import as_labels, encode
+from .._data.validation import (
     check_class_sizes,
     check_length,
     check_sample_axes,
@@ -32,6 +28,10 @@ from ._validation import (
     is_lazy,
     matrix_shape,
 )
+from .._runtime.threads import Workers
+from .._solvers.cluster import Chunk, ClusterSource, current_client, explain_loss, without_samples
+from .._solvers.shards import Shard
+from .base import Classifier, Training
 
 MakeShard = Callable[[Training, Any, int], Shard]
 """From a chunk's training data, its sample_cost and the number of its first sample."""

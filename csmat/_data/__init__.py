@@ -1,0 +1,1 @@
+"""Labels, costs, the schema and the sources of samples."""

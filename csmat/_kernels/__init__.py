@@ -1,0 +1,1 @@
+"""The Cython kernels. `csmat.reference` has their NumPy twins."""
