@@ -1,6 +1,5 @@
 """What the six estimators share: reading their input, and turning scores into labels."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +19,7 @@ from .._data.validation import (
     check_weights,
     matrix_shape,
 )
+from .._runtime.warnings import warn
 
 NEVER = -1e30
 """The intercept of a class without weight: finite, and below any score."""
@@ -65,11 +65,10 @@ def for_all_classes(values: np.ndarray, present: np.ndarray, fill: float = 0.0) 
 
 
 def warn_not_converged(estimator: Any, penalty: str) -> None:
-    warnings.warn(
+    warn(
         f"{type(estimator).__name__} stopped at max_iter={estimator.max_iter} before reaching "
         f"tol={estimator.tol}. Raise max_iter, tol or {penalty}.",
         ConvergenceWarning,
-        stacklevel=3,
     )
 
 

@@ -1,6 +1,5 @@
 """The four classifiers of Meng and Wang (2016). docs/method.md has the equations."""
 
-import warnings
 from collections.abc import Callable
 from inspect import cleandoc
 from typing import Any, Self
@@ -12,6 +11,7 @@ from .._data.costs import Cost, estimator_cost, regret
 from .._data.samples import Scaling, slices, take_moments
 from .._data.validation import check_count, check_flag, check_number
 from .._runtime.threads import Workers
+from .._runtime.warnings import warn
 from .._solvers import ho_kashyap
 from .._solvers.ho_kashyap import Data, Settings, Solution
 from .base import NEVER, Classifier, Training, for_all_classes, warn_not_converged
@@ -128,10 +128,9 @@ class _HoKashyapClassifier(Classifier):
         self._record_input(X, training.sample_shape, training.classes)
         self._record_solution(solution, scaling, present, class_weights)
         if 2 * solution.collapsed > len(solution.objectives):
-            warnings.warn(
+            warn(
                 f"The factors collapsed to zero, so the model ignores X: r={r:g} outweighs what a "
-                "linear score can gain on this data. Lower r.",
-                stacklevel=2,
+                "linear score can gain on this data. Lower r."
             )
         if not solution.converged:
             warn_not_converged(self, "r")
