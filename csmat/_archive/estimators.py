@@ -11,15 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.costs import as_mapping, is_labelled
 from .._data.labels import encode as sorted_classes
+from .._data.pricing import Pricing
 from .._data.samples import Scaling
 from .._data.state import Arrays, Inconsistent, Section
+from .._data.values import decode, encode
 from .._estimators.matrix import MatrixClassifier
 from .._estimators.matrix_cv import MatrixClassifierCV
 from .._estimators.published import MHKS, CsMcMatMHKS, MatMHKS, McMatMHKS
 from .._runtime.threads import Workers
 from .._search.ensemble import Ensemble
 from . import members
-from .values import decode, encode
 
 # The names are those in files, whatever the classes and their signatures come to be.
 _HO_KASHYAP = "r scale rho b0 tol max_iter"
@@ -185,7 +186,7 @@ def _describe_blend(model: Any, arrays: Arrays) -> dict[str, Any]:
         centre=ensemble.scaling.centre,
         scale=ensemble.scaling.factors,
         cost=model.cost_,
-        class_sizes=model._class_sizes,
+        class_sizes=model._pricing.shares,
     )
     arrays.update({f"results/{key}": np.asarray(results[key], to) for key, to in RESULTS.items()})
     return {
@@ -207,9 +208,10 @@ def _restore_blend(model: Any, root: Section) -> None:
     model._ensemble = Ensemble(weights.reshape(n_classes, size), intercepts, scaling, blended)
     model._is_linear = root.field("linear", bool)
     root.require(not (model._is_linear and blended), "members", "be empty in a linear model")
-    model.cost_ = root.array("cost", np.float64, n_classes, n_classes)
-    model._class_sizes = root.array("class_sizes", np.float64, n_classes, least=0)
-    root.require(np.count_nonzero(model._class_sizes) > 1, "class_sizes", "count two classes")
+    cost = root.array("cost", np.float64, n_classes, n_classes)
+    sizes = root.array("class_sizes", np.float64, n_classes, least=0)
+    root.require(np.count_nonzero(sizes) > 1, "class_sizes", "count two classes")
+    model._pricing = Pricing.from_format_1(model.classes_, cost, sizes)
 
     candidates, best = decode(root, "candidates"), decode(root, "best_candidate")
     valid = type(candidates) is list and all(type(params) is dict for params in candidates)

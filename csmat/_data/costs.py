@@ -20,6 +20,32 @@ _READING = (
 
 
 @dataclass(frozen=True)
+class Prices:
+    """A cost lined up with a model's classes. Actions that are classes come first, in order."""
+
+    matrix: np.ndarray  # (K, actions), or (n, K, actions) with one matrix per sample
+    actions: list[Hashable]
+    columns: np.ndarray  # of each class among the actions, or -1
+
+    @property
+    def has_actions(self) -> bool:
+        """Whether the actions are anything but the classes."""
+        return len(self.actions) != len(self.columns) or bool((self.columns < 0).any())
+
+    def names(self, classes: np.ndarray) -> np.ndarray:
+        """The actions as an array in which each keeps its type."""
+        if not self.has_actions:
+            return classes
+        return np.array(self.actions, object if len(set(map(type, self.actions))) > 1 else None)
+
+    def expected(self, proba: np.ndarray) -> np.ndarray:
+        """(n, actions)."""
+        if self.matrix.ndim == 3:
+            return np.einsum("ik,ikj->ij", proba, self.matrix)
+        return proba @ self.matrix
+
+
+@dataclass(frozen=True)
 class CostTable:
     """A cost as a matrix. `true` and `predicted` name its rows and columns, if it is labelled."""
 
@@ -38,6 +64,9 @@ class CostTable:
                 "{true: {predicted: price}}, which may name more classes than the data has."
             )
         return self.matrix
+
+    def for_classes(self, classes: list, own_order: bool = False) -> Prices:
+        return Prices(self.matrix, classes, np.arange(len(classes)))
 
 
 def is_labelled(cost: Cost) -> bool:
@@ -79,7 +108,7 @@ def as_finite(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def as_mapping(cost: Cost) -> dict:
+def as_mapping(cost: Cost, name: str = "cost") -> dict:
     """A labelled cost as {label: price} or {true: {predicted: price}}."""
     if isinstance(cost, Mapping):
         return {key: dict(row.items()) if is_labelled(row) else row for key, row in cost.items()}
@@ -176,8 +205,15 @@ def _from_prices(prices: np.ndarray) -> np.ndarray:
 
 def estimator_cost(cost: Cost, classes: np.ndarray, class_sizes: np.ndarray) -> np.ndarray:
     """An estimator's cost as a checked K x K matrix in the order of `classes`."""
-    labels = classes.tolist()
-    table = parse(cost, class_sizes)
+    return model_prices(parse(cost, class_sizes), classes.tolist(), class_sizes > 0, False).matrix
+
+
+def parse_sample_cost(sample_cost: Any, n_samples: int) -> CostTable:
+    costs = as_finite(sample_cost, "sample_cost")
+    return CostTable(check_sample_cost(costs, n_samples, costs.shape[-1]))
+
+
+def model_prices(table: CostTable, labels: list, present: np.ndarray, own_order: bool) -> Prices:
     matrix = table.rows(labels)
     if table.predicted is not None:
         columns = require(labels, table.predicted, "cost")
@@ -202,10 +238,9 @@ def estimator_cost(cost: Cost, classes: np.ndarray, class_sizes: np.ndarray) -> 
             f"the cost of the right answer, {matrix[true, true]:g}. An error must cost at least as "
             "much; rows are true classes and columns are predictions."
         )
-    present = class_sizes > 0
     if not regrets[present][:, present].any():
         raise ValueError("cost has no positive regret: make at least one error cost more than 0.")
-    return matrix
+    return Prices(matrix, labels, np.arange(len(labels)))
 
 
 def regret(matrix: np.ndarray) -> np.ndarray:

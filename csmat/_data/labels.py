@@ -1,10 +1,13 @@
 """Class labels: reading them from users' containers, and matching them to the keys of a cost."""
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from numbers import Real
+from typing import Any
 from unicodedata import normalize
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
@@ -124,9 +127,77 @@ def require(labels: Sequence[Hashable], keys: Sequence[Hashable], what: str) -> 
     """Each label's position among `keys`, all of which must be found."""
     positions = locate(labels, keys)
     missing = [label for label, at in zip(labels, positions) if at < 0]
+    if missing and lost_labels(labels, keys):
+        raise recoding_error(labels, keys, what)
     if missing:
         raise ValueError(
-            f"{what} has no entry for {missing}; it names {list(keys)}. "
+            f"{what} has no entry for {plain(missing)}; it names {plain(keys)}. "
             "Add the missing labels or correct their spelling."
         )
     return positions
+
+
+def plain(labels: Iterable[Any]) -> list:
+    """Labels as Python's own types, which print without NumPy's wrapping."""
+    return [label.item() if isinstance(label, np.generic) else label for label in labels]
+
+
+def may_be_codes(labels: Sequence[Hashable], keys: Sequence[Hashable]) -> bool:
+    """Whether `labels` could be positions among the sorted `keys`, as a LabelEncoder gives."""
+    return all(type(label) is int and 0 <= label < len(keys) for label in labels)
+
+
+def lost_labels(labels: Sequence[Hashable], keys: Sequence[Hashable]) -> bool:
+    """Whether `labels` look like codes that have replaced the `keys`."""
+    return may_be_codes(labels, keys) and -1 in locate(labels, keys)
+
+
+def recoding_error(labels: Sequence[Hashable], keys: Sequence[Hashable], what: str) -> ValueError:
+    missing = [label for label, at in zip(labels, locate(labels, keys)) if at < 0]
+    return ValueError(
+        f"{what} has no entry for {missing}; it names {plain(keys)}. The labels may have been "
+        "recoded as 0 to K - 1, as cross_val_predict and scikit-learn's voting, stacking and "
+        f"bagging do. Encode y yourself and name those codes in {what}."
+    )
+
+
+def has_own_order(classes: list, y: Any = None) -> bool:
+    """Whether people would list the sorted `classes` in another order.
+
+    They would if `y` is an ordered categorical, or if the labels are text with numbers in it.
+    """
+    order = _declared_order(y)
+    if order is not None:
+        positions = [at for at in locate(classes, order) if at >= 0]
+        return positions != sorted(positions)
+    if not all(isinstance(label, str | bytes) for label in classes):
+        return False
+    keys: list = [spelling(label) for label in classes]
+    if any(isinstance(key, str) for key in keys):
+        keys = [_with_numbers(str(label)) for label in classes]
+    return keys != sorted(keys)
+
+
+def _declared_order(y: Any) -> list | None:
+    if getattr(getattr(y, "dtype", None), "ordered", False):
+        return y.dtype.categories.tolist()  # narwhals takes no bare Categorical or Index
+    column = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(column, nw.DataFrame):
+        column = column[:, 0]
+    if isinstance(column, nw.Series) and nw.is_ordered_categorical(column):
+        return column.cat.get_categories().to_list()
+    return None
+
+
+def _with_numbers(text: str) -> list:
+    """A key that sorts "grade 2" before "grade 10"."""
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", text))]
+
+
+def check_order(classes: list, own_order: bool, what: str, form: str) -> None:
+    """Refuse to match an unlabelled `what` to classes that have two plausible orders."""
+    if own_order:
+        raise ValueError(
+            f"{what} has no labels, and the classes sort as {classes}, which is not their own "
+            f"order, so its entries could land on the wrong classes. Give it by label, as {form}."
+        )

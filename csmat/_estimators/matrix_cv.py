@@ -6,18 +6,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import softmax
 from sklearn.utils import check_random_state
 
-from .._data.costs import (
-    Cost,
-    as_finite,
-    as_mapping,
-    check_sample_cost,
-    estimator_cost,
-    is_labelled,
-)
-from .._data.labels import as_labels, distinct, require
+from .._data.costs import Cost
+from .._data.labels import as_labels, distinct
 from .._data.samples import Scaling, take_moments
 from .._data.validation import check_count, check_length, check_number, check_smoothing
 from .._runtime.threads import Workers
@@ -26,9 +18,10 @@ from .._search.ensemble import Ensemble, Member
 from .._search.kinds import KINDS, Options
 from .._search.search import Candidate, check_size, search
 from .base import NEVER, Classifier, Training, for_all_classes
+from .decisions import Decider
 
 
-class MatrixClassifierCV(Classifier):
+class MatrixClassifierCV(Decider, Classifier):
     """A self-tuning cost-sensitive classifier with calibrated probabilities.
 
     It trains candidates without costs, scores them on samples they did not see, calibrates and
@@ -71,8 +64,10 @@ class MatrixClassifierCV(Classifier):
     ----------
     classes_ : ndarray of shape (K,)
         The sorted labels.
-    cost_ : ndarray of shape (K, K)
-        The cost in the order of ``classes_``.
+    actions_ : ndarray of shape (actions,)
+        What `decide` chooses from: the classes that the cost prices, then its other columns.
+    cost_ : ndarray of shape (K, actions)
+        The cost in the order of ``classes_`` and ``actions_``.
     coef_, intercept_ : ndarray of shape (K, *X.shape[1:]) and (K,)
         Only with ``kernel="linear"``: the probabilities are ``softmax(X . coef_ + intercept_)``.
     cv_results_ : dict
@@ -96,7 +91,6 @@ class MatrixClassifierCV(Classifier):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
-    __metadata_request__predict: ClassVar = {"sample_cost": True}
 
     def __init__(
         self,
@@ -139,8 +133,7 @@ class MatrixClassifierCV(Classifier):
         training = Training.read(X, y, sample_weight, self.shape)
         samples, sizes = training.samples, training.class_sizes
         options = self._options(is_table=len(training.sample_shape) == 1 and self.shape is None)
-        cost = estimator_cost(self.cost, training.classes, sizes)
-        prior_shift = self._prior_shift(training)
+        pricing = self._read_costs(training.classes, sizes, y)
         rng = self._generator()
         rows = training.weights.nonzero()[0]
         # The search numbers classes as it meets them, so that their names cannot matter.
@@ -155,9 +148,9 @@ class MatrixClassifierCV(Classifier):
             ensemble, tried, loss = search(data.usable(), options, rng, workers)
 
         self._record_input(X, training.sample_shape, training.classes)
-        self._ensemble = _by_label(ensemble, order.argsort(), training.present, prior_shift)
-        self._is_linear, self._class_sizes = options.kinds == ("linear",), sizes
-        self.cost_, self.best_score_ = cost, -loss
+        self._ensemble = _by_label(ensemble, order.argsort(), training.present, pricing.shift)
+        self._is_linear = options.kinds == ("linear",)
+        self._pricing, self.best_score_ = pricing, -loss
         self._record_results(tried)
         return self
 
@@ -169,43 +162,9 @@ class MatrixClassifierCV(Classifier):
     def intercept_(self) -> np.ndarray:  # type: ignore[override]
         return self._linear().intercepts
 
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Calibrated class probabilities, of shape (n, K). They do not depend on the cost."""
-        return self._probabilities(self._read(X))
-
-    def expected_cost(
-        self, X: ArrayLike, cost: Cost = None, sample_cost: ArrayLike | None = None
-    ) -> np.ndarray:
-        """The expected cost of predicting each class, of shape (n, K).
-
-        ``cost`` replaces the model's own ``C[true, predicted]``, and ``sample_cost``, of shape
-        (n, K, K), replaces both.
-        """
-        return self._expected_cost(self._read(X), cost, sample_cost)
-
-    def predict(
-        self, X: ArrayLike, cost: Cost = None, sample_cost: ArrayLike | None = None
-    ) -> np.ndarray:
-        """The class of lowest `expected_cost`. New costs need no refit."""
-        cheapest = self.expected_cost(X, cost, sample_cost).argmin(axis=1)
-        return self.classes_[cheapest]
-
-    def _scores(self, samples: np.ndarray) -> np.ndarray:
-        return -self._expected_cost(samples, None, None)
-
-    def _probabilities(self, samples: np.ndarray) -> np.ndarray:
-        return softmax(self._ensemble.logits(samples, self.n_jobs), axis=1)
-
-    def _expected_cost(self, samples: np.ndarray, cost: Cost, sample_cost: Any) -> np.ndarray:
-        if sample_cost is not None:
-            costs = check_sample_cost(sample_cost, len(samples), len(self.classes_))
-            expected = np.einsum("ik,ikj->ij", self._probabilities(samples), costs)
-        else:
-            sizes = self._class_sizes
-            matrix = self.cost_ if cost is None else estimator_cost(cost, self.classes_, sizes)
-            expected = self._probabilities(samples) @ matrix
-        expected[:, self._class_sizes == 0] = 2 * abs(expected).max(axis=1, keepdims=True) - NEVER
-        return expected
+    def _batch_logits(self, X: Any) -> np.ndarray:
+        samples = self._read(X)
+        return self._ensemble.logits(samples, self.n_jobs)
 
     def _linear(self) -> Ensemble:
         if not vars(self).get("_is_linear"):
@@ -237,25 +196,6 @@ class MatrixClassifierCV(Classifier):
         if isinstance(self.random_state, np.random.Generator):
             return np.random.default_rng(self.random_state.integers(2**31))
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def _prior_shift(self, training: Training) -> np.ndarray:
-        """What Bayes' rule adds to the logits when the class frequencies change."""
-        shares, labels, present = self.class_prior, training.classes.tolist(), training.present
-        if shares is None:
-            return np.zeros(len(labels))
-        if is_labelled(shares):
-            shares = as_mapping(shares)
-            values = list(shares.values())
-            shares = [values[at] for at in require(labels, list(shares), "class_prior")]
-        shares = as_finite(shares, "class_prior")
-        if shares.shape != present.shape or shares.min() < 0 or not shares[present].any():
-            raise ValueError(
-                f"class_prior needs a share of at least 0 for each of {labels}, and a positive "
-                f"one for some. Give it as {{label: share}}; got {self.class_prior!r}."
-            )
-        possible = present & (shares > 0)
-        shift = np.log(shares[possible] / training.class_sizes[possible])
-        return for_all_classes(shift - shift.mean(), possible, NEVER)
 
     def _masks(
         self,

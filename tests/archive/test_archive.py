@@ -240,6 +240,10 @@ def test_models_saved_by_earlier_releases_open_whole(fixture, path):
     for model in (load(fixture), reloaded(load(fixture), path)):
         X, outputs = samples_for(model, expected["X"]), dict(expected["outputs"])
         assert model.predict(X).tolist() == outputs.pop("predict")
+        if hasattr(model, "expected_cost"):  # format 1's decision_function included the cost
+            gains = -model.expected_cost(X)
+            gains = gains[:, 1] - gains[:, 0] if gains.shape[1] == 2 else gains
+            assert_allclose(gains, outputs.pop("decision_function"), tolerance, tolerance)
         for method, values in outputs.items():
             assert_allclose(getattr(model, method)(X), values, tolerance, tolerance)
         state = {name: getattr(model, name) for name in expected["state"]}

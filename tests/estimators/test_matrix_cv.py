@@ -46,7 +46,7 @@ def test_decisions_follow_the_expected_cost(fitted):
     model, X = fitted
     expected = model.predict_proba(X) @ COST
     assert_allclose(model.expected_cost(X), expected)
-    assert_allclose(model.decision_function(X), -expected)
+    assert_allclose(softmax(model.decision_function(X), axis=1), model.predict_proba(X))
     assert_array_equal(model.predict(X), expected.argmin(axis=1))
 
 

@@ -7,8 +7,8 @@ from typing import Any, SupportsFloat
 
 import numpy as np
 
-from .._data.labels import is_missing
-from .._data.state import Arrays, Inconsistent, Section
+from .labels import is_missing
+from .state import Arrays, Inconsistent, Section
 
 
 def encode(value: Any, arrays: Arrays) -> Any:

@@ -1,0 +1,93 @@
+"""From a model's logits to probabilities, expected costs and decisions."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+
+from .._data.costs import Cost, Prices
+from .._data.pricing import Pricing
+
+
+class Decider:
+    """The prediction methods of a classifier with calibrated logits. It goes first among bases.
+
+    A subclass gives `_batch_logits`. Its ``fit`` starts with `_read_costs`, and stores the result
+    as `_pricing` once it has succeeded.
+    """
+
+    __metadata_request__predict: ClassVar = {"sample_cost": True}
+
+    cost: Cost
+    class_prior: Any
+    classes_: np.ndarray
+    _pricing: Pricing
+
+    @property
+    def cost_(self) -> np.ndarray:
+        return self._own_prices().matrix
+
+    @property
+    def actions_(self) -> np.ndarray:
+        return self._own_prices().names(self.classes_)
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Logits of shape (n, K), or for two classes the log odds of ``classes_[1]``.
+
+        They measure confidence, and do not depend on the cost.
+        """
+        logits = self._batch_logits(X)
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Calibrated class probabilities, of shape (n, K). They do not depend on the cost."""
+        return softmax(self._batch_logits(X), axis=1)
+
+    def expected_cost(
+        self, X: ArrayLike, cost: Cost = None, sample_cost: ArrayLike | None = None
+    ) -> np.ndarray:
+        """The expected cost of each action, of shape (n, actions), in the order of ``actions_``.
+
+        ``cost`` replaces the model's own ``C[true, action]``, and ``sample_cost``, of shape
+        (n, K, actions), replaces both. Their classes come first, then their other actions.
+        """
+        proba, prices = self._priced(X, cost, sample_cost)
+        return self._pricing.expected_cost(proba, prices)
+
+    def predict(
+        self, X: ArrayLike, cost: Cost = None, sample_cost: ArrayLike | None = None
+    ) -> np.ndarray:
+        """The class of lowest `expected_cost`. New costs need no refit.
+
+        If the cost's actions offer no choice between classes, it is the likeliest class.
+        """
+        proba, prices = self._priced(X, cost, sample_cost)
+        return self._pricing.predictions(proba, prices)
+
+    def decide(
+        self, X: ArrayLike, cost: Cost = None, sample_cost: ArrayLike | None = None
+    ) -> np.ndarray:
+        """The action of lowest `expected_cost`, whether or not it is a class."""
+        proba, prices = self._priced(X, cost, sample_cost)
+        taken = self._pricing.expected_cost(proba, prices).argmin(axis=1)
+        return prices.names(self.classes_)[taken]
+
+    def _batch_logits(self, X: Any) -> np.ndarray:
+        """(n, K), with the prior's shift. It raises NotFittedError before a fit."""
+        raise NotImplementedError
+
+    def _read_costs(self, classes: np.ndarray, class_sizes: np.ndarray, y: Any = None) -> Pricing:
+        """`y` is the caller's own container, which may give the labels an order."""
+        return Pricing.read(self.cost, self.class_prior, classes, class_sizes, y)
+
+    def _priced(self, X: Any, cost: Cost, sample_cost: Any) -> tuple[np.ndarray, Prices]:
+        proba = self.predict_proba(X)
+        return proba, self._pricing.prices(len(proba), cost, sample_cost)
+
+    def _own_prices(self) -> Prices:
+        if "_pricing" not in vars(self) or self._pricing.known is None:
+            raise AttributeError(
+                "cost_ and actions_ exist only after a fit on labels that the cost names."
+            )
+        return self._pricing.known
