@@ -1,66 +1,23 @@
 """The threads and the progress bar of one call."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from numbers import Integral
-from threading import Event, RLock
 from typing import Any, Self, TypeVar
 
 from joblib import cpu_count
 from joblib.parallel import get_active_backend
-from threadpoolctl import ThreadpoolController
+
+from . import blas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-
-@cache
-def _blas_libraries() -> list:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-def _set_threads(library: Any, threads: int) -> None:
-    library.set_num_threads(threads)
-    # From 3.8, threadpoolctl ignores every other thread until the one that set a limit lets go.
-    if hasattr(library, "clear_controlling_thread"):
-        library.clear_controlling_thread()
-
+TASKS_PER_THREAD = 2  # one running and one waiting keep a thread busy
 
 _cores = cache(cpu_count)
-
-
-class _BlasLimit:
-    """BLAS threads are process-wide: the first fit in saves them, and the last out restores."""
-
-    def __init__(self) -> None:
-        self.lock = RLock()
-        self.holders = 0
-        self.saved: list[int] = []
-
-    def acquire(self) -> int:
-        """Limit BLAS to one thread. Returns how many it had outside any fit."""
-        with self.lock:
-            if self.holders == 0:
-                self.saved = [library.get_num_threads() for library in _blas_libraries()]
-            self.holders += 1
-            self.set(1)
-            return min(self.saved, default=_cores())
-
-    def release(self) -> None:
-        with self.lock:
-            self.holders -= 1
-            if self.holders == 0:
-                for library, threads in zip(_blas_libraries(), self.saved):
-                    _set_threads(library, threads)
-
-    def set(self, threads: int) -> None:
-        with self.lock:
-            for library in _blas_libraries():
-                _set_threads(library, threads)
-
-
-_blas_limit = _BlasLimit()
 
 
 class Workers:
@@ -72,47 +29,65 @@ class Workers:
         self.n_jobs, self.verbose = n_jobs, verbose
         self.pool: ThreadPoolExecutor | None = None
         self.bar: Any = None
-        self.closed = Event()
+        self.closed = False
+        self.parent: Workers | None = None
 
     def __enter__(self) -> Self:
-        self.blas_threads = _blas_limit.acquire()
+        self.blas_threads = blas.limit.acquire()
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.closed.set()
+        self.closed = True
         try:
             if self.bar is not None:
                 self.bar.close()
             if self.pool is not None:
                 self.pool.shutdown(cancel_futures=True)
         finally:
-            _blas_limit.release()
+            blas.limit.release()
 
     @property
     def count(self) -> int:
         if self.n_jobs is not None:
             return self.n_jobs if self.n_jobs > 0 else max(_cores() + 1 + self.n_jobs, 1)
         in_parallel_search = (get_active_backend()[0].nesting_level or 0) > 0
-        return 1 if in_parallel_search else min(_cores(), self.blas_threads)
+        return 1 if in_parallel_search else min([_cores(), *self.blas_threads])
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Results in the order of `items`, so that sums do not depend on the threads."""
+        """Results in the order of `items`, so that sums do not depend on the threads.
+
+        Tasks run only a little ahead of the reader, so that few results are in memory at a time.
+        """
         items = list(items)
-        if len(items) < 2 or (self.pool is None and self.count == 1):
+        pool = self._pool_for(items)
+        if pool is None:
             return map(function, items)
-        if self.pool is None:
-            self.pool = ThreadPoolExecutor(self.count, thread_name_prefix="csmat")
-        return self.pool.map(function, items)
+        return _map_ahead(pool, function, items, TASKS_PER_THREAD * self.count)
+
+    def gather(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """All of `map`'s results. One slow task does not hold up those behind it."""
+        items = list(items)
+        pool = self._pool_for(items)
+        return list(map(function, items) if pool is None else pool.map(function, items))
+
+    def _pool_for(self, items: list) -> ThreadPoolExecutor | None:
+        if len(items) < 2:
+            return None
+        if self.pool is None and self.count > 1:
+            self.pool = ThreadPoolExecutor(
+                self.count, thread_name_prefix="csmat", initializer=blas.limit.limit_pool_thread
+            )
+        return self.pool
 
     def silent(self) -> "Workers":
         """For use inside a task: one thread and no bar, but stopped along with these."""
         inner = Workers(1)
-        inner.closed = self.closed
+        inner.parent = self
         return inner
 
     def lend_to_blas(self) -> None:
         """Let BLAS have the threads, for one large problem that `map` cannot split."""
-        _blas_limit.set(self.count)
+        blas.limit.set(self.count)
 
     def stage(self, name: str, total: int | None = None) -> None:
         """Start a progress bar."""
@@ -125,8 +100,10 @@ class Workers:
 
     def poll(self) -> None:
         """Where a task stops after Ctrl-C: the main thread raises in any call, and others here."""
-        if self.closed.is_set():
+        if self.closed:
             raise InterruptedError
+        if self.parent is not None:
+            self.parent.poll()
 
     def advance(self, steps: int = 1, objective: float | None = None) -> None:
         self.poll()
@@ -134,3 +111,19 @@ class Workers:
             if objective is not None:
                 self.bar.set_postfix(objective=objective, refresh=False)
             self.bar.update(steps)
+
+
+def _map_ahead(
+    pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: list[Item], ahead: int
+) -> Iterator[Result]:
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for task in pending:
+            task.cancel()

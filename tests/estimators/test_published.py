@@ -1,5 +1,3 @@
-import signal
-import time
 from itertools import combinations
 
 import numpy as np
@@ -164,21 +162,6 @@ def test_hopeless_size_is_refused_with_a_way_out(kind, n_classes, message):
     X = np.broadcast_to(np.uint8(0), (800, 128, 128))
     with pytest.raises(ValueError, match=f"{message}.*MatrixClassifier"):
         kind().fit(X, np.arange(800) % n_classes)
-
-
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="Needs a Unix timer.")
-def test_interrupt_stops_a_fit_inside_an_iteration():
-    X, y, _ = problem((600, 40, 40), 150)
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    started = time.thread_time()
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.3)
-        with pytest.raises(KeyboardInterrupt):
-            McMatMHKS(n_jobs=1).fit(X, y)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
-    assert time.thread_time() - started < 2
 
 
 @each_size

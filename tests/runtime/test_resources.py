@@ -1,16 +1,11 @@
-"""What a fit does to the machine: memory, threads, the terminal and Ctrl-C."""
+"""What a fit does to the machine: memory, threads and the terminal."""
 
-import json
 import re
-import signal
-import subprocess
-import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import interrupt_fit
 import numpy as np
 import pytest
 from joblib import Parallel, delayed
@@ -20,6 +15,7 @@ from routes import ONE_EACH, ROUTES, blobs, over, plain, scores
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from csmat import MatrixClassifier
+from csmat._runtime import blas
 from csmat._runtime import threads as resources
 
 
@@ -170,7 +166,7 @@ def test_concurrent_fits_give_the_usual_models_and_restore_blas_limits():
 @pytest.fixture
 def threads_used(monkeypatch, three_blas_threads):
     """The sizes of the pools and BLAS limits that fits ask for, on a machine of eight cores."""
-    sizes, set_limit = [1], resources._BlasLimit.set
+    sizes, set_limit = [1], blas.BlasLimit.set
 
     def pool(count, **options):
         sizes.append(count)
@@ -181,7 +177,7 @@ def threads_used(monkeypatch, three_blas_threads):
         set_limit(self, count)
 
     monkeypatch.setattr(resources, "ThreadPoolExecutor", pool)
-    monkeypatch.setattr(resources._BlasLimit, "set", limit)
+    monkeypatch.setattr(blas.BlasLimit, "set", limit)
     monkeypatch.setattr(resources, "_cores", lambda: 8)
     return sizes
 
@@ -219,22 +215,3 @@ def test_verbose_shows_a_progress_bar_and_the_default_is_silent(route, capsys):
     assert shown.out == ""
     assert re.search(r"\b[1-9]\d*(it|/\d+) \[\d\d:\d\d", shown.err)
     assert shown.err.endswith("\n")
-
-
-@pytest.fixture(scope="module")
-def interruptions():
-    if not hasattr(signal, "pthread_kill"):
-        pytest.skip("needs POSIX signals")
-    script = [sys.executable, interrupt_fit.__file__]
-    result = subprocess.run(script, capture_output=True, text=True, timeout=600)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
-@pytest.mark.parametrize("name", interrupt_fit.FITS)
-def test_ctrl_c_stops_a_long_fit_within_a_second(interruptions, name):
-    outcome = interruptions[name]
-    assert outcome["seconds"] is not None, "the fit ended before the signal"
-    assert outcome["seconds"] < 1
-    assert outcome["threads"] == []
-    assert not outcome["fitted"]

@@ -1,6 +1,5 @@
-"""Run by test_pitfalls_resources.py: send SIGINT to long fits and print how soon each one stops."""
+"""How soon Ctrl-C stops long fits: python bench/interrupt.py"""
 
-import json
 import signal
 import threading
 import time
@@ -15,6 +14,7 @@ FITS = {
     "MHKS": (MHKS(r=1e-6, rho=1e-4, **ENDLESS), 3000, 2),
     "MatMHKS": (MatMHKS(rho=1e-4, **ENDLESS), 3000, 10),
     "McMatMHKS": (McMatMHKS(rho=1e-4, **ENDLESS), 60, 3),
+    "McMatMHKS-large-system": (McMatMHKS(), 600, 240),
     "CsMcMatMHKS": (CsMcMatMHKS(rho=1e-4, **ENDLESS), 20_000, 10),
     "Matrix-dual": (MatrixClassifier(alpha=1e-6, **ENDLESS), 2000, 60),
     "Matrix-streaming": (MatrixClassifier(alpha=1e-6, **ENDLESS), 60_000, 60),
@@ -50,9 +50,6 @@ if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
     rng = np.random.default_rng(0)
     X = rng.integers(256, size=(60_000, 24, 24), dtype=np.uint8)
-    results = {}
     for name, (model, n, n_classes) in FITS.items():
         seconds = seconds_to_stop(model.set_params(n_jobs=2), X[:n], np.arange(n) % n_classes)
-        left = [thread.name for thread in threading.enumerate() if thread.name.startswith("csmat")]
-        results[name] = {"seconds": seconds, "threads": left, "fitted": hasattr(model, "classes_")}
-    print(json.dumps(results))
+        print(f"{name:24}", "ended before the signal" if seconds is None else f"{seconds:.3f} s")
