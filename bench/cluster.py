@@ -17,8 +17,7 @@ from distributed import Client, LocalCluster, wait
 from sets import fashion
 
 from csmat import MatrixClassifier
-from csmat._solvers.cluster import ClusterSource
-from csmat._solvers.shards import LocalSource
+from csmat._solvers.shards import ClusterShards, LocalSource
 
 CHUNK = 30_000
 PASSES = {"sums": "Value and gradient", "active_rows": "Sample of rows"}
@@ -83,7 +82,7 @@ def main():
         chunks = ((CHUNK,) * (len(X) // CHUNK), *X.shape[1:])
         lazy = da.map_blocks(read_chunk, chunks=chunks, meta=X[:0].copy()).persist()
         wait(lazy)
-        passes = trace(ClusterSource, lazy, y, alpha)  # first, as the workers import csmat here
+        passes = trace(ClusterShards, lazy, y, alpha)  # first, as the workers import csmat here
         remote, remote_seconds = best_fit(lazy, y, alpha, options.repeats)
 
     equal = np.mean(local.predict(X_test) == remote.predict(X_test))

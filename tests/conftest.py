@@ -16,3 +16,24 @@ def real_data():
             return dict(arrays)
 
     return load
+
+
+@pytest.fixture(scope="module")
+def connection():
+    """Two Dask workers on this machine. One that is killed comes back, empty, at a new address."""
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as workers,
+        distributed.Client(workers, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(connection):
+    import dask
+
+    with connection.as_current(), dask.config.set(scheduler="distributed"):
+        yield connection

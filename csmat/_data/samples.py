@@ -24,7 +24,7 @@ def slices(n: int, width: int, values: int = SLICE_VALUES) -> list[slice]:
 
 def readable(samples: np.ndarray) -> np.ndarray:
     """The samples in a type that the kernels read, holding every value exactly."""
-    if samples.dtype in NATIVE and samples.flags.aligned:
+    if samples.dtype in NATIVE:
         return samples
     return samples.astype(np.float32 if samples.itemsize <= 2 else np.float64)
 

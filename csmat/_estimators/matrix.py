@@ -1,5 +1,6 @@
 """MatrixClassifier: the published criterion, generalised and solved to its optimum."""
 
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -18,7 +19,7 @@ from .._data.validation import (
 from .._runtime.threads import Workers
 from .._solvers import hinge
 from .._solvers.lbfgs import Progress
-from .._solvers.shards import LocalSource, Shard, Source
+from .._solvers.shards import LocalSource, Shard, Shards
 from .._solvers.smoothing import Smoothing
 from .base import (
     NEVER,
@@ -138,10 +139,11 @@ class MatrixClassifier(Classifier):
         A Dask array ``X`` is fitted on the cluster of the current ``distributed.Client``. The
         other arguments may then be Dask arrays too, chunked in any way.
         """
-        with Workers(self.n_jobs, self.verbose) as workers:
+        with Workers(self.n_jobs, self.verbose) as workers, ExitStack() as stack:
             tol = check_number(self.tol, "tol", zero=True)
             progress = Progress(tol, check_count(self.max_iter, "max_iter"), workers)
-            training, dtype, source = self._read_training(X, y, sample_weight, sample_cost, workers)
+            data = X, y, sample_weight, sample_cost
+            training, dtype, source = self._read_training(*data, workers, stack)
             weights, intercepts = hinge.fit(
                 source,
                 int(training.present.sum()),
@@ -195,16 +197,24 @@ class MatrixClassifier(Classifier):
         )
 
     def _read_training(
-        self, X: Any, y: Any, sample_weight: Any, sample_cost: Any, workers: Workers
-    ) -> tuple["Training | Outline", np.dtype, Source]:
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        sample_cost: Any,
+        workers: Workers,
+        stack: ExitStack,
+    ) -> tuple["Training | Outline", np.dtype, Shards]:
         """The classes and shape of the data, the type of its samples, and the way to them."""
         if is_lazy(X):
-            from .lazy import cluster_source, read_training
+            from .._data.cluster import connect
+            from .lazy import cluster_shards, read_training
 
-            data, outline = read_training(X, y, sample_weight, sample_cost)
+            client = stack.enter_context(connect())
+            data, outline = read_training(client, X, y, sample_weight, sample_cost)
             shape = matrix_shape(outline.sample_shape, self.shape)
             make_shard = partial(_shard, self._class_regrets(outline, sample_cost))
-            return outline, X.dtype, cluster_source(data, outline, shape, make_shard)
+            return outline, X.dtype, cluster_shards(client, data, outline, shape, make_shard)
         training = Training.read(X, y, sample_weight, self.shape)
         whole = _shard(self._class_regrets(training, sample_cost), training, sample_cost)
         return training, training.samples.dtype, LocalSource(whole, workers)

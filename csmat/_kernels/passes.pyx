@@ -4,7 +4,7 @@ import numpy as np
 
 from cython cimport floating
 from libc.math cimport isfinite
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from ._blas cimport gemm
 from ._simd cimport prefetch, vectorised
@@ -36,42 +36,49 @@ cdef struct Layout:
     const float* narrow    # (3, width): the rounded centre, scale, and what rounding left out
 
 
+cdef inline item value_at(const char* address, item value) noexcept nogil:
+    """Buffers from a network or a file with a header need not be aligned. `value` gives the type."""
+    memcpy(&value, address, sizeof(item))
+    return value
+
+
 cdef vectorised convert(
-    const item* first, const Layout* layout, const arithmetic* terms, Py_ssize_t count,
+    const char* first, item kind, const Layout* layout, const arithmetic* terms, Py_ssize_t count,
     floating* out, Py_ssize_t stride,
 ) noexcept nogil:
-    """out = (sample - centre) * scale for `count` samples."""
+    """out = (sample - centre) * scale for `count` samples, whose values have the type of `kind`."""
     cdef Py_ssize_t d1 = layout.d1, d2 = layout.d2, width = d1 * d2, i, a, b, j, group, part
-    cdef Py_ssize_t size = sizeof(item)
-    cdef Py_ssize_t sample_step = layout.sample_step // size, step = layout.column_step // size
+    cdef Py_ssize_t size = sizeof(item), sample_step = layout.sample_step, step = layout.column_step
     cdef const arithmetic* scale = terms + width
     cdef const arithmetic* rest = terms + 2 * width
-    cdef const item* x
+    cdef const char* x
     cdef floating* row
     cdef arithmetic centre, factor, left, value
-    if (sample_step == 1 or d2 < SHORT_ROW) and count > 1:
+    if (sample_step == size or d2 < SHORT_ROW) and count > 1:
         # Writing to more distant rows at once would evict them from the cache.
         group = count if stride < TILE_MIN_WIDTH else 8
         for part in range((count + group - 1) // group):
             for a in range(d1):
                 for b in range(d2):
-                    x, j = first + a * (layout.row_step // size) + b * step, a * d2 + b
+                    x, j = first + a * layout.row_step + b * step, a * d2 + b
                     centre, factor, left = terms[j], scale[j], rest[j]
                     prefetch(x + (part * group + count) * sample_step)
                     for i in range(part * group, min(part * group + group, count)):
-                        value = x[i * sample_step]
+                        value = value_at(x + i * sample_step, kind)
                         out[i * stride + j] = <floating>((value - centre) * factor - left)
         return
     for i in range(count):
         for a in range(d1):
-            x, j = first + i * sample_step + a * (layout.row_step // size), a * d2
+            x, j = first + i * sample_step + a * layout.row_step, a * d2
             row = out + i * stride + j
-            if step == 1:
+            if step == size:
                 for b in range(d2):
-                    row[b] = <floating>((x[b] - terms[j + b]) * scale[j + b] - rest[j + b])
+                    value = value_at(x + b * size, kind)
+                    row[b] = <floating>((value - terms[j + b]) * scale[j + b] - rest[j + b])
             else:
                 for b in range(d2):
-                    row[b] = <floating>((x[b * step] - terms[j + b]) * scale[j + b] - rest[j + b])
+                    value = value_at(x + b * step, kind)
+                    row[b] = <floating>((value - terms[j + b]) * scale[j + b] - rest[j + b])
 
 
 cdef void load(
@@ -79,16 +86,16 @@ cdef void load(
 ) noexcept nogil:
     cdef const char* first = layout.data + start * layout.sample_step
     if layout.item_size == 8:
-        convert(<const double*>first, layout, layout.wide, count, out, stride)
+        convert(first, <double>0, layout, layout.wide, count, out, stride)
     elif floating is double:
         if layout.item_size == 4:
-            convert(<const float*>first, layout, layout.wide, count, out, stride)
+            convert(first, <float>0, layout, layout.wide, count, out, stride)
         else:
-            convert(<const unsigned char*>first, layout, layout.wide, count, out, stride)
+            convert(first, <unsigned char>0, layout, layout.wide, count, out, stride)
     elif layout.item_size == 4:
-        convert(<const float*>first, layout, layout.narrow, count, out, stride)
+        convert(first, <float>0, layout, layout.narrow, count, out, stride)
     else:
-        convert(<const unsigned char*>first, layout, layout.narrow, count, out, stride)
+        convert(first, <unsigned char>0, layout, layout.narrow, count, out, stride)
 
 
 cdef void describe(const item[:, :, :] samples, Layout* layout):

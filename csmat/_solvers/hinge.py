@@ -8,7 +8,7 @@ from .._data.samples import Scaling
 from .._runtime.memory import require_memory
 from . import in_memory
 from .lbfgs import Progress, minimise
-from .shards import LocalSource, Rows, Shard, Source, ThinnedSource
+from .shards import LocalSource, Rows, Shard, Shards, ThinnedSource
 from .smoothing import Smoothing
 from .streaming import Convex, LowRank, Problem
 
@@ -32,7 +32,7 @@ class Settings:
 
 
 def fit(
-    source: Source,
+    source: Shards,
     n_classes: int,
     dtype: np.dtype,
     settings: Settings,

@@ -5,16 +5,19 @@ Every call returns something that adds up over the parts and is bounded by the m
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from .._data.samples import Moments, Scaling, readable, slices
+from .._data.sources import Total
+from .._data.validation import check_samples
 from .._runtime.threads import Workers
 
-Total = TypeVar("Total")
+if TYPE_CHECKING:
+    from .._data.cluster import Cluster
 
 GOLDEN_RATIO = 0.6180339887498949
 
@@ -66,6 +69,15 @@ class Shard:
     per_sample: bool
     offset: int = 0
 
+    def __getitem__(self, part: slice) -> "Shard":
+        regrets = self.regrets[part] if self.per_sample else self.regrets
+        arrays = self.samples[part], self.codes[part], self.weights[part], regrets
+        return Shard(*arrays, self.per_sample, self.offset + (part.start or 0))
+
+    def without_samples(self) -> "Shard":
+        """On a cluster the samples are held apart, so that Dask counts and spills them once."""
+        return replace(self, samples=self.samples[:0].copy())  # it keeps the shape of a matrix
+
     def split(self) -> list["Shard"]:
         """Parts of a size for one thread."""
         n_classes = self.regrets.shape[1]
@@ -73,17 +85,7 @@ class Shard:
         parts = slices(len(self.samples), cost)
         if len(parts) == 1 and len(self.samples) * cost > 2**20:
             parts = slices(len(self.samples), cost, len(self.samples) * cost - 1)
-        return [
-            Shard(
-                self.samples[part],
-                self.codes[part],
-                self.weights[part],
-                self.regrets[part] if self.per_sample else self.regrets,
-                self.per_sample,
-                self.offset + part.start,
-            )
-            for part in parts
-        ]
+        return [self[part] for part in parts]
 
     def thinned(self, step: int) -> "Shard":
         """A view of the samples whose numbers are multiples of `step`."""
@@ -133,7 +135,7 @@ class Shard:
         return [Rows(values, self.codes[rows], pairs)]
 
 
-class Source(Protocol):
+class Shards(Protocol):
     """All the training data: an array, a memory map, or chunks on a cluster."""
 
     n_samples: int
@@ -158,10 +160,25 @@ class LocalSource:
         return reduce(add, self.workers.map(lambda shard: call(shard, *arguments), self.shards))
 
 
+class ClusterShards:
+    """Data on a cluster, whose pieces are a chunk of samples and its shard `without_samples`."""
+
+    def __init__(self, cluster: "Cluster") -> None:
+        self.cluster, self.n_samples = cluster, cluster.n_samples
+
+    def total(self, call: Callable[..., Total], *arguments: Any) -> Total:
+        return self.cluster.total(partial(_on_piece, call, arguments))
+
+
+def _on_piece(call: Callable[..., Total], arguments: tuple, chunk: Any, rest: Shard) -> Total:
+    whole = replace(rest, samples=check_samples(chunk).reshape(-1, *rest.samples.shape[1:]))
+    return reduce(add, (call(shard, *arguments) for shard in whole.split()))
+
+
 class ThinnedSource:
     """Every `step`-th sample of another source."""
 
-    def __init__(self, source: Source, step: int) -> None:
+    def __init__(self, source: Shards, step: int) -> None:
         self.source, self.step, self.n_samples = source, step, source.n_samples // step
 
     def total(self, call: Callable[..., Total], *arguments: Any) -> Total:

@@ -1,4 +1,4 @@
-"""The squared hinge as an objective for L-BFGS, evaluated by passes over a `Source`.
+"""The squared hinge as an objective for L-BFGS, evaluated by passes over `Shards`.
 
 A model is (K, D + 1): each class's whitened weights, then its intercept.
 """
@@ -11,7 +11,7 @@ from .._data.samples import Scaling
 from .._runtime.threads import Workers
 from . import curvature
 from .lbfgs import Preconditioner
-from .shards import Query, Rows, Shard, Source
+from .shards import Query, Rows, Shard, Shards
 from .smoothing import Smoothing
 
 ROWS_PER_FEATURE = 4
@@ -27,7 +27,7 @@ SAMPLE_VALUES = 2**24
 class Problem:
     """Minimise pair_scale * (the source's loss) + alpha * penalty, with passes in `dtype`."""
 
-    source: Source
+    source: Shards
     scaling: Scaling
     smoothing: Smoothing
     n_classes: int

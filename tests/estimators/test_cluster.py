@@ -12,14 +12,12 @@ from sklearn.exceptions import NotFittedError
 
 import csmat
 from csmat import MatrixClassifier
-from csmat._solvers.shards import LocalSource, Shard
+from csmat._solvers.shards import ClusterShards, LocalSource, Shard
 
 distributed = pytest.importorskip("distributed")
 
 import dask  # noqa: E402
 import dask.array as da  # noqa: E402
-
-from csmat._solvers import cluster  # noqa: E402
 
 N = 600
 UNEVEN = (150, 0, 1, 249, 200)
@@ -46,34 +44,16 @@ def assert_same_model(model, expected):
     assert_allclose(model.intercept_, expected.intercept_, atol=1e-3)
 
 
-@pytest.fixture(scope="module")
-def connection():
-    """Two workers. One that is killed comes back, empty and at a new address."""
-    with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as workers,
-        distributed.Client(workers, set_as_default=False) as client,
-    ):
-        yield client
-
-
-@pytest.fixture
-def client(connection):
-    with connection.as_current(), dask.config.set(scheduler="distributed"):
-        yield connection
-
-
 @pytest.fixture
 def passes(monkeypatch):
     """(source, call, result) for each pass over a cluster."""
-    seen, total = [], cluster.ClusterSource.total
+    seen, total = [], ClusterShards.total
 
     def recorded(source, call, *arguments):
         seen.append((source, call, total(source, call, *arguments)))
         return seen[-1][-1]
 
-    monkeypatch.setattr(cluster.ClusterSource, "total", recorded)
+    monkeypatch.setattr(ClusterShards, "total", recorded)
     return seen
 
 
@@ -141,17 +121,39 @@ def test_a_bounded_sample_of_rows_is_drawn_whatever_the_chunks(client, passes, m
 
 def test_a_pass_has_one_task_per_thread(client, passes):
     MatrixClassifier().fit(chunked(X, 30), Y)
-    source = passes[-1][0]
-    assert len(source.tasks) <= len(client.nthreads()) < len(source.chunks)
+    used = passes[-1][0].cluster
+    assert len(used.tasks) <= len(client.nthreads()) < len(used.pieces)
 
 
-@pytest.mark.parametrize(
-    ("mebibytes", "threads", "expected"),
-    [([1, 1, 1, 3], 2, [3, 3]), ([5], 4, [5]), ([256] * 8, 2, [512] * 4)],
-)
-def test_chunks_are_shared_evenly_in_tasks_of_bounded_size(mebibytes, threads, expected):
-    groups = cluster._share([cluster.Chunk(None, None, 1, m << 20) for m in mebibytes], threads)
-    assert [sum(chunk.n_bytes >> 20 for chunk in group) for group in groups] == expected
+@pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
+def test_a_local_scheduler_in_the_configuration_is_passed_over(client, scheduler):
+    keep = np.arange(N) % 5 > 0
+    with dask.config.set(scheduler=scheduler):
+        model = precise().fit(chunked(X)[chunked(keep)], chunked(Y[keep], 100))
+    assert_same_model(model, precise().fit(X[keep], Y[keep]))
+
+
+def test_fits_inside_tasks_that_occupy_every_thread(client):
+    def fit(lazy):
+        from csmat import MatrixClassifier
+
+        return MatrixClassifier(alpha=5, tol=1e-8).fit(*lazy())
+
+    samples, labels = X, Y
+    data = lambda: (da.from_array(samples, (200, 4, 3), name=False), labels)  # noqa: E731
+    tasks = [client.submit(fit, data, pure=False) for _ in client.nthreads()]
+    for task in tasks:
+        assert_same_model(task.result(timeout=30), precise().fit(X, Y))
+
+
+def test_chunks_that_all_lie_on_one_worker_are_shared_out(client, passes, monkeypatch):
+    monkeypatch.setattr("csmat._data.cluster.SHARE_BYTES", 1)
+    client.wait_for_workers(2, timeout=20)
+    parts = client.scatter(np.split(X, 3), workers=[min(client.nthreads())], hash=False)
+    lazy = da.concatenate([da.from_delayed(part, (N // 3, 4, 3), float) for part in parts])
+    assert_same_model(precise().fit(lazy, Y, WEIGHTS, COSTS), precise().fit(X, Y, WEIGHTS, COSTS))
+    plan = passes[0][0].cluster.plan
+    assert len({worker for worker, _ in plan}) == 2
 
 
 def test_lazy_labels_stay_on_the_workers(client, monkeypatch):
@@ -261,7 +263,7 @@ def lose_workers(client, monkeypatch, *futures):
 
     Returns a set, which then gets their addresses.
     """
-    lost, numbers, total = set(), count(1), cluster.ClusterSource.total
+    lost, numbers, total = set(), count(1), ClusterShards.total
 
     async def kill():
         for nanny in client.cluster.workers.values():
@@ -270,11 +272,11 @@ def lose_workers(client, monkeypatch, *futures):
 
     def interrupted(source, call, *arguments):
         if next(numbers) == 5:
-            lost.update(*client.who_has([source.chunks[0].samples, *futures]).values())
+            lost.update(*client.who_has([source.cluster.pieces[0].arrays[0], *futures]).values())
             client.sync(kill)
         return total(source, call, *arguments)
 
-    monkeypatch.setattr(cluster.ClusterSource, "total", interrupted)
+    monkeypatch.setattr(ClusterShards, "total", interrupted)
     return lost
 
 
@@ -282,7 +284,7 @@ def test_the_fit_survives_a_lost_worker_and_regroups(client, monkeypatch, passes
     lost = lose_workers(client, monkeypatch)
     model = precise().fit(chunked(X, 75), Y, WEIGHTS)
     assert_same_model(model, precise().fit(X, Y, WEIGHTS))
-    in_use = {worker for worker, _ in passes[-1][0].groups}
+    in_use = {worker for worker, _ in passes[-1][0].cluster.plan}
     assert lost
     assert lost.isdisjoint({*client.nthreads(), *in_use})
 

@@ -208,6 +208,8 @@ LAYOUTS = {
     "strided": lambda X: X.repeat(2, axis=2)[:, :, ::2],
     "reversed": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
     "offset": lambda X: X + 1e9,
+    "unaligned": lambda X: np.frombuffer(b"!" + X.tobytes(), offset=1).reshape(X.shape),
+    "field": lambda X: np.rec.fromarrays([X > 0, X], "?,f4")["f1"],
 }
 
 
