@@ -31,7 +31,7 @@ override CSMAT_DATA := $(shell cd "$(CSMAT_DATA)" && pwd)
 export CSMAT_DATA
 endif
 
-.PHONY: help demo test lint bench $(SCRIPTS) docs pictures dist clean
+.PHONY: help demo test lint bench $(SCRIPTS) bench-specialists docs pictures dist clean
 .PHONY: test-checked test-packages test-oldest test-newest
 
 help: ## List these tasks
@@ -56,6 +56,9 @@ bench: $(VENV)/.with-bench ## Time the fits with pytest-benchmark
 $(SCRIPTS): \
 bench-%: $(VENV)/.with-bench ## Run bench/NAME.py; docs/performance.md lists the names
 	$(BIN)/python bench/$*.py $(ARGS)
+
+bench-specialists: $(VENV)/.with-specialists
+	$(BIN)/python bench/specialists.py $(ARGS)
 
 docs: $(VENV)/.with-dev ## Rebuild docs/api.md from the docstrings
 	$(BIN)/python tools/build_api.py

@@ -1,7 +1,8 @@
-"""The cost benchmark's protocol: its splits, its random costs, its score and its baseline."""
+"""The cost benchmarks' protocol: the splits, the random costs, the score and the baseline."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import sets
@@ -11,15 +12,35 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 # No default was tuned on these: a third of each group.
 HELD_OUT = ["semeion", "yale", "ering", "natops", "ionosphere", "yeast", "letter"]
+# Nor on these, about a third of each suite.
+HELD_OUT_OF_SUITES = [
+    "series/Computers",
+    "series/EthanolLevel",
+    "series/Haptics",
+    "series/MoteStrain",
+    "series/Strawberry",
+    "series/ToeSegmentation1",
+    "series/Worms",
+    "signals/PickupGestureWiimoteZ",
+    "signals/UWaveGestureLibrary",
+    "signals/muse_ssvep",
+    "signals/myo_emg",
+    "images/breastmnist",
+    "images/gtsrb",
+    "tables/churn_telco",
+    "tables/hmeq",
+    "tables/page_blocks",
+]
 
 
 @dataclass(frozen=True)
 class Split:
-    X: np.ndarray
+    X: Any
     y: np.ndarray  # 0 to K - 1
-    X_test: np.ndarray
+    X_test: Any
     y_test: np.ndarray
     costs: list[np.ndarray]
+    groups: np.ndarray | None = None  # of the training samples
 
     def score(self, predictions: list[np.ndarray]) -> float:
         """The mean, over the costs, of the test cost over that of the best constant decision."""
@@ -54,6 +75,23 @@ def splits(X: np.ndarray, labels: np.ndarray, most: int = 600) -> Iterator[Split
     for seed in range(3):
         train, test = sets.halves(y, seed, most)
         yield Split(X[train], y[train], X[test], y[test], random_costs(len(classes), seed))
+
+
+def given_splits(data: dict[str, Any]) -> list[Split]:
+    """The splits that come with a suite's set, all under the same 30 costs."""
+    classes, y = np.unique(data["y"], return_inverse=True)
+    costs = random_costs(len(classes), 0) + random_costs(len(classes), 1)
+    return [
+        Split(
+            sets.take(data["X"], train),
+            y[train],
+            sets.take(data["X"], test),
+            y[test],
+            costs,
+            data["groups"][train] if "groups" in data else None,
+        )
+        for train, test in zip(data["train"], data["test"])
+    ]
 
 
 def rare_split(name: str) -> Split:
