@@ -72,6 +72,8 @@ def describe(model: Any) -> tuple[dict[str, Any], Arrays]:
         "sample_shape": list(map(int, model._sample_shape)),
         "feature_names": None if names is None else list(map(str, names)),
     }
+    if model._axis_names:
+        fields["axis_names"] = [names and list(names) for names in model._axis_names]
     if isinstance(model, MatrixClassifierCV):
         return fields | _describe_blend(model, arrays), arrays
     return fields, arrays | _linear_arrays(model)
@@ -82,12 +84,13 @@ def restore(fields: dict[str, Any], arrays: Arrays) -> Any:
     name = root.choice("estimator", ESTIMATORS)
     model = ESTIMATORS[name][0](**_parameters(root, _parameter_names(name)))
     shape = root.shape("sample_shape", 1, 2)
-    model.classes_, model._sample_shape, model.n_features_in_ = _classes(root), shape, prod(shape)
+    model.classes_, model._sample_shape, model.n_features_in_ = _classes(root), shape, shape[0]
     names = root.field("feature_names", list, type(None))
     if names is not None:
         valid = (len(names),) == shape and all(type(name) is str for name in names)
         root.require(valid, "feature_names", "hold one string per column")
         model.feature_names_in_ = np.array(names, object)
+    model._axis_names = _axis_names(root, shape)
     if isinstance(model, MatrixClassifierCV):
         _restore_blend(model, root)
     else:
@@ -95,6 +98,19 @@ def restore(fields: dict[str, Any], arrays: Arrays) -> Any:
     if unused := arrays.keys() - root.used:
         raise Inconsistent(f"the arrays {sorted(unused)} are no part of this {name}")
     return model
+
+
+def _axis_names(root: Section, shape: tuple[int, ...]) -> tuple:
+    """The names of channels, which only a model that was fitted on named samples has."""
+    if "axis_names" not in root.fields:
+        return ()
+    axes = root.field("axis_names", list)
+    valid = len(axes) == len(shape) and all(
+        names is None or (type(names) is list and list(map(type, names)) == [str] * size)
+        for names, size in zip(axes, shape)
+    )
+    root.require(valid, "axis_names", "hold null or one string per entry for each axis")
+    return tuple(names and tuple(names) for names in axes)
 
 
 def _storable(name: str, value: Any) -> Any:
@@ -168,7 +184,7 @@ def _restore_linear(model: Any, root: Section) -> None:
         model.u_ = root.array("row_factors", np.float64, n_scores, None)
         model.v_ = root.array("column_factors", np.float64, n_scores, None)
         size = model.u_.shape[1] * model.v_.shape[1]
-        root.require(size == model.n_features_in_, "row_factors", "fit column_factors and samples")
+        root.require(size == model.coef_[0].size, "row_factors", "fit column_factors and samples")
     if isinstance(model, CsMcMatMHKS):
         model.class_weight_ = root.array("class_weights", np.float64, n_classes, least=0)
 
@@ -199,7 +215,7 @@ def _describe_blend(model: Any, arrays: Arrays) -> dict[str, Any]:
 
 
 def _restore_blend(model: Any, root: Section) -> None:
-    n_classes, size = len(model.classes_), model.n_features_in_
+    n_classes, size = len(model.classes_), prod(model._sample_shape)
     weights, intercepts = _linear_part(root, n_classes, model._sample_shape)
     scaling = Scaling(
         root.array("centre", np.float64, size), root.array("scale", np.float64, size, least=0)

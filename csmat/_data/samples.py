@@ -32,7 +32,9 @@ def readable(samples: np.ndarray) -> np.ndarray:
 def refuse_non_finite(samples: np.ndarray) -> None:
     """Raise, for samples whose sums came out NaN or infinite."""
     if np.isnan(samples).any():
-        raise ValueError("Input X contains NaN: impute the missing values or drop those samples.")
+        raise ValueError(
+            "Input X contains NaN. Use MatrixClassifierCV, which takes gaps, or impute them."
+        )
     raise ValueError("Input X contains infinity or a value too large (beyond 1e150): clip it.")
 
 

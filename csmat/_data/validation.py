@@ -8,6 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from .axis_names import AxisNames, axis_names, in_order
+
+_FOR_TABLES = "Use MatrixClassifierCV, which takes text, categories and columns of arrays."
+
 
 def matrix_shapes(d: int) -> list[tuple[int, int]]:
     """Every ``(d1, d2)`` with ``d1 * d2 == d``, by rising ``d1``: the values of ``shape`` to try.
@@ -61,45 +65,87 @@ def refuse_masked(values: Any, name: str) -> None:
         raise ValueError(f"{name} has masked entries: fill them in or drop those samples.")
 
 
-def check_samples(X: Any) -> np.ndarray:
-    """Samples as a numeric array, not copied if they are one. The first pass finds any NaN."""
+def check_samples(X: Any, names: AxisNames | None = None) -> np.ndarray:
+    """Samples as a numeric array, not copied if they are one. The first pass finds any NaN.
+
+    Named channels come in the order of `names`, or by default in that of the first sample.
+    """
     if is_lazy(X):
         raise TypeError(
-            "Only MatrixClassifier takes Dask arrays. Use it, or call X.compute() if the data "
-            "fits in memory."
+            "Only MatrixClassifier and MatrixClassifierCV take Dask arrays. Use one of them, or "
+            "call X.compute() if the data fits in memory."
         )
     refuse_masked(X, "X")
-    if hasattr(X, "iloc") and X.ndim == 2 and not hasattr(X, "sparse"):
-        X = X.to_numpy(na_value=np.nan) if X.dtypes.map(_is_nullable).any() else X.to_numpy()
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
-        samples = np.asarray(X)
+        samples = drop_unit_axis(np.asarray(X))
     else:
-        if isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object):
-            X = _stacked(X)
-        samples = check_array(
-            X, ensure_2d=False, allow_nd=True, ensure_all_finite=False, input_name="X"
-        )
+        X = drop_unit_axis(X)
+        samples = drop_unit_axis(_as_numbers(X))
+        samples = in_order(samples, X, axis_names(X) if names is None else names)
     check_sample_axes(samples.shape)
     return samples
 
 
-def _is_nullable(dtype: Any) -> bool:
-    return not isinstance(dtype, np.dtype) or dtype.kind == "O"
+def drop_unit_axis(X: Any) -> Any:
+    """A view of 4-D samples without an axis of length one, such as a grey image's channel."""
+    if getattr(X, "ndim", None) == 4:
+        for axis in (3, 1, 2):
+            if X.shape[axis] == 1:
+                return X[(slice(None),) * axis + (0,)]
+    return X
+
+
+def _as_numbers(X: Any) -> np.ndarray:
+    if hasattr(X, "iloc") and X.ndim == 2 and not hasattr(X, "sparse"):
+        X = _table_values(X)
+    elif isinstance(X, list | tuple) or (getattr(X, "ndim", None) == 1 and X.dtype == object):
+        X = _stacked(X)
+    try:
+        values = check_array(
+            X, ensure_2d=False, allow_nd=True, ensure_all_finite=False, input_name="X"
+        )
+        return values.astype(np.float64) if values.dtype == object else values
+    except ValueError as error:
+        if "string" not in str(error) and "sequence" not in str(error):
+            raise
+        raise ValueError(f"X must hold only numbers ({error}). {_FOR_TABLES}") from None
+
+
+def _table_values(table: Any) -> np.ndarray:
+    """A pandas table's numbers, with NaN for its gaps."""
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biufc" for dtype in set(table.dtypes)):
+        return table.to_numpy(np.result_type(np.uint8, *set(table.dtypes)))
+    values = np.empty(table.shape, order="F")
+    for at, (name, column) in enumerate(table.items()):
+        if column.dtype.kind in "mM":
+            raise ValueError(f"Column {name!r} of X holds times. Turn them into numbers.")
+        try:
+            values[:, at] = column.to_numpy(np.float64, na_value=np.nan)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"Column {name!r} of X must hold only numbers ({error}). {_FOR_TABLES}"
+            ) from None
+    return values
 
 
 def _stacked(X: Any) -> np.ndarray:
-    """A sequence of samples as one array."""
-    if getattr(X, "ndim", 1) > 1:
-        return X
+    """A sequence of samples as one new array."""
     try:
         return np.array(list(X))
     except ValueError:
         raise ValueError(
-            "X is ragged: its samples differ in shape. Crop, pad or resample them to one shape."
+            "X is ragged: its samples differ in shape. Use MatrixClassifierCV, which takes series "
+            "of unequal length, or crop, pad or resample them to one shape."
         ) from None
 
 
 def check_sample_axes(shape: tuple[int, ...]) -> None:
+    if len(shape) == 4:
+        raise ValueError(
+            f"X has shape {shape}, but must be (n, d) or (n, rows, columns). Use "
+            "MatrixClassifierCV, which takes colour images, or merge two axes with "
+            "X.reshape(len(X), rows, -1)."
+        )
     if len(shape) not in (2, 3):
         raise ValueError(
             f"X has shape {shape}, but must be (n, d) or (n, rows, columns). Reshape your data: "

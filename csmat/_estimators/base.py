@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._data.axis_names import AxisNames, axis_names
 from .._data.labels import as_labels, encode
 from .._data.samples import linear_scores
 from .._data.validation import (
@@ -17,8 +18,10 @@ from .._data.validation import (
     check_length,
     check_samples,
     check_weights,
+    drop_unit_axis,
     matrix_shape,
 )
+from .._data.wild import warn_of_wild, without_wild
 from .._runtime.warnings import warn
 
 NEVER = -1e30
@@ -27,7 +30,10 @@ NEVER = -1e30
 
 @dataclass(frozen=True)
 class Training:
-    """Checked training data. `samples` is a (n, d1, d2) view of the caller's memory."""
+    """Checked training data. `samples` is a (n, d1, d2) view of the caller's memory.
+
+    Samples that are wild throughout have lost their weight.
+    """
 
     samples: np.ndarray
     sample_shape: tuple[int, ...]
@@ -43,9 +49,12 @@ class Training:
         labels = as_labels(y)
         check_length(len(labels), len(samples), "y")
         classes, codes = encode(labels)
-        weights = check_weights(sample_weight, len(samples))
-        sizes = np.bincount(codes, weights)
         matrices = samples.reshape(len(samples), *matrix_shape(samples.shape[1:], shape))
+        given = check_weights(sample_weight, len(samples))
+        weights = without_wild(matrices, given, codes)
+        if weights is not given:
+            warn_of_wild(np.flatnonzero(weights != given))
+        sizes = np.bincount(codes, weights)
         present = check_class_sizes(sizes)
         return Training(matrices, samples.shape[1:], classes, codes, weights, sizes, present)
 
@@ -64,6 +73,14 @@ def for_all_classes(values: np.ndarray, present: np.ndarray, fill: float = 0.0) 
     return full
 
 
+def is_probe(X: Any, n_features: int) -> bool:
+    """Whether X is the row of zeros by which wrappers such as MAPIE test that a model is fitted.
+
+    It stands for one blank sample of the model's own shape.
+    """
+    return isinstance(X, np.ndarray) and X.shape == (1, n_features) and not X.any()
+
+
 def warn_not_converged(estimator: Any, penalty: str) -> None:
     warn(
         f"{type(estimator).__name__} stopped at max_iter={estimator.max_iter} before reaching "
@@ -79,6 +96,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     classes_: np.ndarray
     coef_: np.ndarray
     intercept_: np.ndarray
+    _axis_names: AxisNames = ()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -112,7 +130,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if hasattr(X, "columns") or "feature_names_in_" in vars(self):
             validate_data(self, X, skip_check_array=True)
         self._sample_shape = sample_shape
-        self.n_features_in_ = sample_shape[0] * (sample_shape[1] if sample_shape[1:] else 1)
+        self._axis_names = axis_names(drop_unit_axis(X))
+        self.n_features_in_ = sample_shape[0]  # X.shape[1], as scikit-learn and its wrappers expect
         self.classes_ = classes
 
     def _read(self, X: Any) -> np.ndarray:
@@ -124,7 +143,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         ):
             # With ensure_2d off, this checks the names alone.
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
-        samples = check_samples(X)
+        if len(self._sample_shape) > 1 and is_probe(X, self.n_features_in_):
+            X = np.zeros((1, *self._sample_shape))
+        samples = check_samples(X, self._axis_names)
         self._check_shape(samples.shape)
         return samples if samples.ndim == 3 else samples[:, :, None]
 

@@ -246,7 +246,8 @@ def test_models_saved_by_earlier_releases_open_whole(fixture, path):
             assert_allclose(gains, outputs.pop("decision_function"), tolerance, tolerance)
         for method, values in outputs.items():
             assert_allclose(getattr(model, method)(X), values, tolerance, tolerance)
-        state = {name: getattr(model, name) for name in expected["state"]}
+        state = {name: getattr(model, name) for name in [*expected["state"], "n_features_in_"]}
+        expected["state"]["n_features_in_"] = np.shape(X)[1]  # 0.1.0 counted a matrix's cells
         assert json.loads(json.dumps(state, default=np.ndarray.tolist)) == expected["state"]
 
 

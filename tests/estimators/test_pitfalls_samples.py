@@ -151,7 +151,7 @@ BAD_SAMPLES = {
     "sparse": (lambda X: sparse.csr_array(table(X)), "[Ss]parse"),
     "ragged": (lambda X: [*X[:-1], X[-1, 1:]], "ragged"),
     "ragged-series": (lambda X: pd.Series([*X[:-1], X[-1, 1:]]), "ragged"),
-    "four-axes": (lambda X: X[..., None], "must be"),
+    "five-axes": (lambda X: X[..., None, None].repeat(2, 4), "must be"),
     "complex": (lambda X: X * 1j, "[Cc]omplex"),
     "text": (lambda X: np.full(X.shape, "n/a"), "string"),
     "masked": (lambda X: np.ma.masked_greater(X, 1), "masked"),

@@ -1,0 +1,80 @@
+"""Names along the axes of a sample: the channels of a list of DataFrames, or of an xarray."""
+
+from typing import Any
+
+import numpy as np
+
+Names = tuple[str, ...] | None
+AxisNames = tuple[Names, ...]
+"""An entry for each axis of a sample, or none at all."""
+
+
+def axis_names(X: Any) -> AxisNames:
+    """The first sample's names. Those of its rows count only if every sample has them."""
+    if _is_xarray(X):
+        return _names_of(X)[1:]
+    samples = _named_samples(X)
+    names = _names_of(samples[0]) if samples else ()
+    # Rows are often times, whose stamps differ from one sample to the next.
+    rows = _row_names(samples[0]) if len(names) == 2 else None
+    if rows and any(_row_names(sample) != rows for sample in samples):
+        names = None, names[1]
+    return names if any(names) else ()
+
+
+def in_order(samples: np.ndarray, X: Any, wanted: AxisNames) -> np.ndarray:
+    """The samples stacked from `X`, with their named axes in the wanted order."""
+    if len(wanted) != samples.ndim - 1:
+        return samples
+    if _is_xarray(X):
+        return _reordered(samples, (None, *_names_of(X)[1:]), (None, *wanted), "X")
+    for at, sample in enumerate(_named_samples(X)):
+        if (names := _names_of(sample)) != wanted:
+            samples[at] = _reordered(samples[at], names, wanted, f"Sample {at} of X")
+    return samples
+
+
+def _reordered(values: np.ndarray, found: AxisNames, wanted: AxisNames, what: str) -> np.ndarray:
+    for axis, (names, order) in enumerate(zip(found, wanted)):
+        if names is None or order is None or names == order:
+            continue
+        if sorted(names) != sorted(order) or len(set(names)) < len(names):
+            raise ValueError(
+                f"{what} has the names {list(names)}, where the first training sample has "
+                f"{list(order)}. Give every sample the same distinct names, or pass plain arrays."
+            )
+        places = {name: at for at, name in enumerate(names)}
+        values = values.take([places[name] for name in order], axis)
+    return values
+
+
+def _is_xarray(values: Any) -> bool:
+    return hasattr(values, "dims") and hasattr(values, "indexes")
+
+
+def _named_samples(X: Any) -> list:
+    """The items of a sequence whose samples can have names."""
+    holds_objects = getattr(X, "ndim", 0) == 1 and X.dtype == object
+    if (isinstance(X, list | tuple) or holds_objects) and len(X) and _names_of(next(iter(X))):
+        return list(X)
+    return []
+
+
+def _names_of(values: Any) -> AxisNames:
+    if _is_xarray(values):
+        return tuple(_text(values.indexes.get(dim)) for dim in values.dims)
+    if hasattr(values, "iloc"):
+        return tuple(map(_text, values.axes))
+    return (None, _text(values.columns)) if hasattr(values, "columns") else ()
+
+
+def _text(labels: Any) -> Names:
+    """As in scikit-learn, only strings are names."""
+    if labels is None or not len(labels) or not isinstance(labels[0], str):
+        return None
+    return tuple(map(str, labels))
+
+
+def _row_names(sample: Any) -> set[str]:
+    names = _names_of(sample)
+    return set(names[0] or ()) if names else set()

@@ -1,0 +1,114 @@
+"""Samples that are wild throughout, such as a frame of fill values, which ruin a linear fit.
+
+A sample's *distance* is how many spreads from the median three quarters of its cells lie. Heavy
+tails thin out gradually, so only samples beyond a wide gap in those distances count as wild.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._runtime.warnings import warn
+
+FEWEST_SAMPLES = 10  # fewer do not show what is ordinary
+DRAWN_SAMPLES, DRAWN_CELLS = 128, 32  # enough for medians, and cheap beside the smallest fit
+JUDGED_CELLS = 12  # of each sample
+ORDINARY_DISTANCE = 5.0  # 3.4 standard deviations of normal data
+GAP = 10.0  # the least ratio between the nearest wild sample and the farthest other one
+LONE_CELL_GAP = 1000.0  # one cell's tail has wider gaps than the tail of several at once
+LARGEST_SHARE = 0.25  # more are a population of their own
+BLOCK = 2**13  # samples, whose cells stay in the cache
+
+# Multiples of the golden ratio cover [0, 1) evenly, and fall in step with no row or period.
+_PLACES = np.arange(1, DRAWN_CELLS + 1) * (5**0.5 - 1) / 2 % 1
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Some cells of a sample, each with its median and its median nonzero deviation from that."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    medians: np.ndarray
+    spreads: np.ndarray
+
+    @staticmethod
+    def of(samples: np.ndarray, drawn: np.ndarray) -> "_Cells":
+        size, count = samples[0].size, len(drawn)
+        cells = np.arange(size) if size <= DRAWN_CELLS else (_PLACES * size).astype(np.intp)
+        rows, columns = np.divmod(cells, samples.shape[2])
+        values = samples[drawn, rows[:, None], columns[:, None]].astype(np.float64)
+        values.sort()
+        medians = values[:, count // 2]
+        deviations = np.abs(values - medians[:, None])
+        deviations.sort()
+        varying = (deviations > 0).sum(axis=1)
+        # In a cell that is mostly constant, the wild samples themselves would set the spread.
+        kept = (2 * varying > varying.max()).nonzero()[0][:JUDGED_CELLS]
+        spreads = deviations[kept, count - 1 - varying[kept] // 2]
+        return _Cells(rows[kept], columns[kept], medians[kept], spreads)
+
+    def suspects(self, block: np.ndarray) -> np.ndarray:
+        """The samples that may be beyond the ordinary distance, told from a few of their cells."""
+        few = slice(len(self.rows) // 4 + 1)  # if all of these are near, so is the sample
+        deviations = np.abs(block[:, self.rows[few], self.columns[few]] - self.medians[few])
+        return (deviations > ORDINARY_DISTANCE * self.spreads[few]).any(axis=1).nonzero()[0]
+
+    def distances(self, samples: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        values = samples[chosen[:, None], self.rows, self.columns]
+        return np.sort(np.abs(values - self.medians) / self.spreads)[:, len(self.rows) // 4]
+
+
+def without_wild(
+    samples: np.ndarray, weights: np.ndarray, codes: np.ndarray | None = None
+) -> np.ndarray:
+    """The weights of samples (n, d1, d2), with zero for the wild ones; `weights` itself if none is.
+
+    With the class `codes`, a class that lies mostly out there keeps its samples. Only a few cells
+    of each sample are read. The caller warns, through `warn_of_wild`.
+    """
+    weighted = weights.nonzero()[0]
+    if len(weighted) < FEWEST_SAMPLES:
+        return weights
+    with np.errstate(all="ignore"):  # NaN and infinity are for the caller to refuse
+        wild = _beyond_a_gap(samples, weights, weighted[:: len(weighted) // DRAWN_SAMPLES + 1])
+    if len(wild) and codes is not None:
+        class_sizes = np.bincount(codes, weights)
+        wild_sizes = np.bincount(codes[wild], weights[wild], len(class_sizes))
+        wild = wild[(2 * wild_sizes <= class_sizes)[codes[wild]]]
+    if not len(wild) or weights[wild].sum() > LARGEST_SHARE * weights.sum():
+        return weights
+    weights = weights.copy()
+    weights[wild] = 0
+    return weights
+
+
+def warn_of_wild(rows: np.ndarray) -> None:
+    """Tell the user which samples were left out, if any."""
+    if len(rows):
+        listed = ", ".join(map(str, rows[:5].tolist())) + ", ..." * (len(rows) > 5)
+        warn(
+            f"The fit leaves out {len(rows)} wild sample(s), at index {listed} of X: most of their "
+            "values lie far outside those of all others, as fill values or wrong units do. Correct "
+            "them, or give them a sample_weight of zero."
+        )
+
+
+def _beyond_a_gap(samples: np.ndarray, weights: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """The samples with weight that lie beyond the first wide gap in the distances."""
+    cells, found = _Cells.of(samples, drawn), []
+    for first in range(0, len(samples) if len(cells.rows) else 0, BLOCK):
+        suspects = first + cells.suspects(samples[first : first + BLOCK])
+        if len(suspects):
+            distances = cells.distances(samples, suspects)
+            far = (distances > ORDINARY_DISTANCE) & (distances < np.inf) & (weights[suspects] > 0)
+            if far.any():
+                found.append((suspects[far], distances[far]))
+    if not found:
+        return drawn[:0]
+    far, distances = map(np.concatenate, zip(*found))
+    ladder = np.sort(np.append(distances, ORDINARY_DISTANCE))
+    # The farther a tail has already reached, the wider its own gaps are.
+    gaps = np.maximum(ladder[:-1], max(GAP, LONE_CELL_GAP ** (1 / len(cells.rows))))
+    beyond = ladder[1:][ladder[1:] > gaps * ladder[:-1]]
+    return far[distances >= beyond.min(initial=np.inf)]
