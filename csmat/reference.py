@@ -125,6 +125,12 @@ def pool_images(A: np.ndarray, filters: np.ndarray, cells: int, floor: float) ->
     return np.sqrt(np.concatenate(pooled, axis=1))
 
 
+def out_of_bounds(A: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Which samples have a NaN, or a value outside its row's interval."""
+    low, high = bounds[:, :, None]
+    return ~((low <= A) & (high >= A)).all(axis=(1, 2))
+
+
 def _alternate(
     A: np.ndarray,
     signs: np.ndarray,

@@ -158,10 +158,12 @@ def stack(items: Any, where: str = "X") -> Stack:
         heights, widths = map(set, zip(*shapes))
         if len(heights) == 1 or len(widths) == 1:
             return replace(first, array=objects(arrays), channels_last=len(widths) == 1)
-    odd = next(at for at, array in enumerate(arrays) if array.shape != first.array.shape)
+    outlines = [(array.ndim, array.shape[-1 if first.channels_last else 0]) for array in arrays]
+    unlike = [outline != outlines[0] for outline in outlines]
+    odd = (unlike if any(unlike) else [a.shape != arrays[0].shape for a in arrays]).index(True)
     raise ValueError(
         f"Sample {odd} of {where} has shape {arrays[odd].shape}, but the first has "
-        f"{first.array.shape}. Only the length of a series may be ragged: give every sample the "
+        f"{arrays[0].shape}. Only the length of a series may be ragged: give every sample the "
         "same channels, and resize images to one shape."
     )
 
@@ -212,7 +214,8 @@ def _from_ndarray(X: np.ndarray) -> Frame | Stack:
     if X.dtype.kind in "biuf":
         return Stack(_unmasked(X))
     if X.ndim == 2:
-        return Frame(np.where(X.mask, None, X.data) if np.ma.is_masked(X) else np.asarray(X))  # type: ignore[attr-defined]
+        cells = np.ma.getdata(X)
+        return Frame(objects(X.ravel().tolist()).reshape(X.shape) if np.ma.is_masked(X) else cells)
     return _from_sequence(X) if X.ndim else Stack(X)
 
 
@@ -223,8 +226,8 @@ def _from_sequence(X: Any) -> Frame | Stack:
             raise TypeError("X holds dicts. Make a table of them with pandas.DataFrame(X).")
         return Stack(np.empty(len(X)))  # refused for its shape
     if _is_row(first) and all(is_array(item) and len(item) == len(first) for item in X):
-        if all(isinstance(item, ROWS) for item in X) or np.asarray(first).dtype.kind not in "biuf":
-            return Frame(np.array([objects(item) for item in X]))
+        mixed = isinstance(first, ROWS) or np.asarray(first).dtype.kind not in "biuf"
+        return Frame(np.array([objects(item) for item in X])) if mixed else stack(X)
     return stack(X)
 
 

@@ -1,7 +1,8 @@
 """How the user lays out a matrix part: its axes, their order and the names of its channels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -23,23 +24,10 @@ class Layout:
 
     def raw(self, stack: Stack, part: Matrix, where: str) -> np.ndarray:
         """Samples to predict, checked and as their part reads them."""
-        array, channels_last = stack.array, stack.channels_last
-        if array.dtype != object and array.shape[1:] == (0,) and part.name:
-            return np.full((len(array), *self._raw_shape), np.nan)  # a column of missing cells
-        if self.dims and stack.dims and stack.dims != self.dims and array.dtype != object:
-            if sorted(stack.dims) == sorted(self.dims):
-                array = array.transpose(0, *(1 + stack.dims.index(dim) for dim in self.dims))
-                channels_last = self.time_first or part.colour_last
-        if array.dtype == object or part.ragged:
-            array = self._series(array, stack, part, where)
-        else:
-            if stack.channels and channels_last != self.time_first and array.ndim == 3:
-                if self.channels or array.shape[1:] != self.shape:
-                    array = array.swapaxes(1, 2)
-            if array.shape[1:] != self.shape and _grey(array.shape[1:]) != _grey(self.shape):
-                raise shape_error(array.shape, self.shape, where)
-            if self.time_first:
-                array = array.reshape(len(array), *self.shape).swapaxes(1, 2)
+        if part.name and stack.array.shape[1:] == (0,):  # a column whose cells are all missing
+            return np.full((len(stack.array), *self._raw_shape), np.nan)
+        stack = self._in_order_of_dims(stack, part)
+        array = self._series(stack, part, where) if part.ragged else self._equal(stack, where)
         if not self.channels or not stack.channels or stack.channels == self.channels:
             return array
         order = channel_order(stack.channels, self.channels, where)
@@ -51,14 +39,32 @@ class Layout:
     def _raw_shape(self) -> tuple[int, ...]:
         return self.shape[::-1] if self.time_first else self.shape
 
-    def _series(self, array: np.ndarray, stack: Stack, part: Matrix, where: str) -> np.ndarray:
-        """Series of any length, with their channels first."""
-        if not part.ragged:
-            at = next(at for at, item in enumerate(array) if _grey(item.shape) != _grey(self.shape))
+    def _in_order_of_dims(self, stack: Stack, part: Matrix) -> Stack:
+        if not self.dims or sorted(stack.dims or ()) != sorted(self.dims) or stack.array.ndim == 1:
+            return stack
+        axes = [1 + (stack.dims or ()).index(dim) for dim in self.dims]
+        last = self.time_first or part.colour_last
+        return replace(stack, array=stack.array.transpose(0, *axes), channels_last=last)
+
+    def _equal(self, stack: Stack, where: str) -> np.ndarray:
+        """Samples of the one shape that training saw."""
+        array = stack.array
+        if array.dtype == object:
+            at = next(at for at, item in enumerate(array) if item.shape != self.shape)
             raise ValueError(
                 f"{where} is ragged: sample {at} has shape {array[at].shape}, but {OWNER} was "
                 f"fitted on samples of one shape, {self.shape}. Crop or resample them to it."
             )
+        turned = stack.channels and stack.channels_last != self.time_first and array.ndim == 3
+        if turned and (self.channels or array.shape[1:] != self.shape):
+            array = array.swapaxes(1, 2)
+        if array.shape[1:] != self.shape and _grey(array.shape[1:]) != _grey(self.shape):
+            raise shape_error(stack.array.shape, self.shape, where)
+        return array.reshape(len(array), *self.shape).swapaxes(1, 2) if self.time_first else array
+
+    def _series(self, stack: Stack, part: Matrix, where: str) -> np.ndarray:
+        """Series of any length, with their channels first."""
+        array = stack.array
         n_channels = part.shape[0]
         if array.dtype != object and array.ndim == 2:
             flat = len(self.shape) == 1 and array.shape[1] % n_channels == 0
@@ -102,7 +108,7 @@ class Layout:
 
 
 def learn_matrix(
-    stack: Stack, name: str, shape: object, drawn: np.ndarray, lenient: bool
+    stack: Stack, name: str, shape: Any, drawn: np.ndarray, lenient: bool
 ) -> tuple[Layout, Matrix, np.ndarray]:
     """The layout, the part and its raw array. `shape` is the estimator's parameter."""
     raw, where = stack.array, f"column {name!r}" if name else "X"
@@ -120,7 +126,7 @@ def learn_matrix(
         raw = _transposed(raw)
     if ragged:
         part_shape = _checked_lengths(raw, where)[drawn[0]].shape
-        if shape is not None and matrix_shape((prod(shape),), shape)[0] != part_shape[0]:  # type: ignore[arg-type]
+        if shape is not None and matrix_shape((prod(shape),), shape)[0] != part_shape[0]:
             matrix_shape(part_shape, shape)
     elif colour:
         if shape is not None:

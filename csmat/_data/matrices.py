@@ -48,10 +48,12 @@ class Matrix:
         # Until the mean is known, the middle of its range stands in for a missing channel.
         part.typical.T[:] = (part.ranges.usual / 2).sum(axis=0)
         values = part.read(drawn)
-        whole = np.ones((len(cells), shape[0]), bool)
+        whole: np.ndarray = np.ones((len(cells), shape[0]), bool)
         if values.gaps is not None:
             gaps = values.gaps.reshape(*whole.shape, -1)
-            part.gappy, whole = learnable(gaps.any(axis=2)), ~gaps.all(axis=2)
+            counts = gaps.sum(axis=2)
+            whole = counts < gaps.shape[2]
+            part.gappy = learnable(counts > 0, whole)
             whole |= whole.sum(axis=0) < POOLED
         part.typical = np.einsum("ic,ic...->c...", whole / whole.sum(axis=0), values.numbers)
         return part
@@ -112,7 +114,7 @@ class Matrix:
         self._refuse_infinity(cells)
         if not self.takes_gaps:
             refuse_non_finite(cells)
-        inside = True
+        inside: np.ndarray | bool = True
         if lengths is not None:
             inside = np.arange(cells.shape[2]) < lengths[suspects, None, None]
             cells = np.where(inside, cells, np.nan)

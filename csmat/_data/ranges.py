@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .._kernels.bounds import out_of_bounds
 from .state import Section, State
 
 POOLED = 5  # whatever is stored is a mean over at least this many samples
@@ -13,11 +14,13 @@ TAIL = 0.01  # the share of samples at each end that does not set the range for 
 FAR = 3  # spans beyond the range: 16 standard deviations for normal data
 ABSURD = 1e3  # spans beyond the widest range; the heavy tails of real tables stay within it
 ENOUGH = 12  # samples, for the pools at the two ends not to overlap
-SORTED_CELLS = 2**11  # per channel, which place its bulk well enough
+SORTED_CELLS = 2**9  # per channel, which place its bulk well enough
+VOID = 20  # spans between a repeated value and all others, which make it a sentinel
 
 # What loggers and spreadsheets write for "no reading". They are gaps only when far out.
 _NINES = [999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 9999999, 99999999, 999999999]
-_SIZES = np.array([*_NINES, *np.float32(_NINES), 32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1])
+_INTEGER_ENDS = [2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1]
+_SIZES = np.concatenate([_NINES, np.array(_NINES, np.float32), _INTEGER_ENDS])
 FILL_CODES = np.unique([*_SIZES, *-_SIZES, -99, -99.9, -99.99])
 
 
@@ -37,37 +40,38 @@ class Ranges:
         lows, highs = np.sort(lows, axis=0), -np.sort(-highs, axis=0)
 
         def pooled_range(skipped: np.ndarray) -> np.ndarray:
-            return np.array([mean_of_ranks(ends, skipped, POOLED) for ends in (lows, highs)])
+            low, high = (mean_of_ranks(ends, skipped, POOLED) for ends in (lows, highs))
+            return np.array([low, np.where(counts * cells.shape[2] > POOLED, high, low)])
 
         # The most extreme sample never counts, so that no single one can move a range.
-        spare = np.clip(counts - POOLED, 0, 1)
+        spare = (counts > POOLED + 2).astype(int)  # fewer would leave both ends the same pool
         widest = pooled_range(spare)
         central = pooled_range(np.maximum(spare, (TAIL * counts).astype(int)))
-        if cells.shape[2] > 1:
-            # A row that is nearly always blank, like an image's margin, may hold what others do.
-            blank = np.equal(*pooled_range(counts // 4)) & (counts > 0)
+        blank = np.equal(*pooled_range(counts // 4)) & (counts > 0)
+        if cells.shape[2] > 1 and blank.any():
+            # A row that is mostly blank, like an image's margin, may hold what the others do.
             overall = np.array([[widest[0].min()], [widest[1].max()]])
             widest, central = (np.where(blank, overall, ends) for ends in (widest, central))
         central = np.where(central[1] > central[0], central, widest)
+        # Pooling narrows the range of few samples, and dilutes the few values of a blank channel.
+        far = FAR * np.where(blank, POOLED, 1 + ENOUGH / np.maximum(counts, 1))
         possible = _widened(widest, ABSURD * (10 if lenient else 1))
-        seen = np.where(counts < ENOUGH, possible, _widened(widest, FAR))
-        usual = np.where(lenient | (counts < ENOUGH), possible, _widened(central, FAR))
-        ranges = Ranges(usual.clip(*possible), seen, possible)
-        # Whatever is stored about so few values would give them away.
+        seen = np.where(counts < ENOUGH, possible, _widened(widest, far))
+        usual = np.where(lenient | (counts < ENOUGH), possible, _widened(central, far))
+        # Whatever was stored about so few values would give them away.
         scarce = counts < min(POOLED, len(cells) / 2)
-        return ranges.fixed(scarce, 0.0, 0.0)
+        return Ranges(usual.clip(*possible), seen, possible).fixed(scarce, 0)
 
     @staticmethod
     def unbounded(n_channels: int) -> "Ranges":
         return Ranges(*np.tile([[-LARGEST], [LARGEST]], (3, 1, n_channels)))
 
-    def fixed(self, chosen: np.ndarray, low: float, high: float | np.ndarray) -> "Ranges":
-        """The same, but the `chosen` channels are clipped as given and have no wild values."""
+    def fixed(self, chosen: np.ndarray, high: float | np.ndarray) -> "Ranges":
+        """The same, but whatever is not between 0 and `high` is a gap in the `chosen` channels."""
         if not chosen.any():
             return self
-        everything = np.array([[-LARGEST], [LARGEST]])
-        usual = np.array([np.where(chosen, *ends) for ends in zip((low, high), self.usual)])
-        return Ranges(usual, *np.where(chosen, everything, [self.seen, self.possible]))
+        ends = np.array([np.zeros(len(chosen)), np.broadcast_to(high, len(chosen))])
+        return Ranges(*np.where(chosen, ends, [self.usual, self.seen, self.possible]))
 
     @cached_property
     def _calm(self) -> np.ndarray:
@@ -75,13 +79,15 @@ class Ranges:
         lows, highs = zip(self.usual, self.seen)
         return np.array([np.maximum(*lows), np.minimum(*highs)])
 
+    @cached_property
+    def _holds_bytes(self) -> bool:
+        return bool(self._calm[0].max() <= 0 and self._calm[1].min() >= 255)
+
     def suspects(self, cells: np.ndarray) -> np.ndarray:
         """Which of (samples, channels, ...) may hold a gap or a value to tame."""
-        low, high = self._calm
-        if cells.ndim == 2:
-            return np.flatnonzero(~((cells >= low) & (cells <= high)).all(axis=1))
-        axes = tuple(range(2, cells.ndim))
-        return np.flatnonzero(~((cells.min(axes) >= low) & (cells.max(axes) <= high)).all(axis=1))
+        if not len(cells) or (cells.dtype == np.uint8 and self._holds_bytes):
+            return np.empty(0, np.intp)
+        return out_of_bounds(cells.reshape(*cells.shape[:2], -1), self._calm).nonzero()[0]
 
     def gaps(self, cells: np.ndarray, spikes: bool = False) -> np.ndarray:
         """Which cells are missing or wild. `spikes` adds lone far cells along the last axis."""
@@ -89,7 +95,7 @@ class Ranges:
         gaps = np.isnan(cells)
         if far.any():
             gaps |= _outside(cells, self.possible)
-            gaps[far] |= np.isin(cells[far], FILL_CODES)
+            gaps[far] |= _is_code(cells[far])
             if spikes:
                 lone = far.copy()
                 lone[..., 1:] &= ~far[..., :-1]
@@ -121,10 +127,9 @@ def mean_of_ranks(ordered: np.ndarray, start: np.ndarray, count: int | np.ndarra
     return origin + shares.sum(axis=0)
 
 
-def learnable(gaps: np.ndarray) -> np.ndarray:
-    """Per channel of (samples, channels): whether enough samples have a gap, and enough none."""
-    counts = gaps.sum(axis=0)
-    return (counts >= POOLED) & (len(gaps) - counts >= POOLED)
+def learnable(missing: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Per channel of (samples, channels): whether enough samples have a gap, and enough a value."""
+    return (missing.sum(axis=0) >= POOLED) & (present.sum(axis=0) >= POOLED)
 
 
 def _along_channels(ends: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -136,7 +141,7 @@ def _outside(cells: np.ndarray, ends: np.ndarray) -> np.ndarray:
     return (cells < low) | (cells > high)
 
 
-def _widened(ends: np.ndarray, spans: float) -> np.ndarray:
+def _widened(ends: np.ndarray, spans: float | np.ndarray) -> np.ndarray:
     """A constant has no span to go by, so its size stands in."""
     low, high = ends
     with np.errstate(over="ignore"):
@@ -144,25 +149,53 @@ def _widened(ends: np.ndarray, spans: float) -> np.ndarray:
         return np.array([low - margin, high + margin]).clip(-LARGEST, LARGEST)
 
 
-def _extremes(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each sample's lowest and highest value per channel, leaving out those that are no reading."""
+def _extremes(cells: np.ndarray) -> np.ndarray:
+    """Each sample's lowest and highest reading per channel, as (2, samples, channels)."""
 
-    def ends(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        lows, highs = np.fmin.reduce(values, axis=2), np.fmax.reduce(values, axis=2)
-        return lows.astype(np.float64), highs.astype(np.float64)
+    def ends(values: np.ndarray) -> np.ndarray:
+        return np.array([np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)], float)
 
-    lows, highs = ends(cells)
-    if max(np.fmax.reduce(highs, axis=None), -np.fmin.reduce(lows, axis=None)) < 99:
-        return lows, highs
+    extremes = ends(cells)
+    overall = np.array([np.fmin.reduce(extremes[0]), np.fmax.reduce(extremes[1])])
     # Sentinels may be in many samples, so that skipping the most extreme would not be rid of them.
-    coded = np.isin(cells, FILL_CODES) if np.isin([lows, highs], FILL_CODES).any() else False
-    readings = np.where(coded, np.nan, cells)
-    step = max(1, cells.shape[0] * cells.shape[2] // SORTED_CELLS) | 1
-    ordered = np.sort(readings.swapaxes(0, 1).reshape(cells.shape[1], -1)[:, ::step], axis=1)
-    counts, channels = (~np.isnan(ordered)).sum(axis=1), np.arange(len(ordered))
-    bulk = np.array([ordered[channels, counts // 4], ordered[channels, 3 * counts // 4]], float)
-    wild = _outside(cells, _widened(bulk, ABSURD**2)) & (bulk[1] > bulk[0])[:, None]
-    rest = ends(np.where(wild, np.nan, readings))
-    # Where all else is one value, the "code" is what the channel has to say.
-    varied = np.fmax.reduce(rest[1]) > np.fmin.reduce(rest[0])
-    return np.where(varied, rest[0], lows), np.where(varied, rest[1], highs)
+    doubtful = _outside(overall, _widened(_bulk(cells, overall), VOID)) | _is_code(overall)
+    for channel in np.flatnonzero(doubtful.any(axis=0)):
+        values = cells[:, channel]
+        low, high = _readings(values)
+        extremes[:, :, channel] = ends(np.where((values < low) | (values > high), np.nan, values))
+    return extremes
+
+
+def _bulk(cells: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Rough quartiles of what lies strictly between each channel's `ends`."""
+    n, n_channels, width = cells.shape
+    places = np.linspace(0, n * width - 1, min(n * width, SORTED_CELLS)).astype(int)
+    values = cells[places // width, :, places % width].astype(np.float64)
+    ordered = np.sort(np.where((values > ends[0]) & (values < ends[1]), values, np.nan), axis=0)
+    counts = (~np.isnan(ordered)).sum(axis=0)
+    return ordered[[counts // 4, 3 * counts // 4], np.arange(n_channels)]
+
+
+def _readings(values: np.ndarray) -> tuple[float, float]:
+    """The range of a channel without its fill codes, garbage and repeated sentinels."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    kept = ~_is_code(distinct)
+    if kept.sum() < 2:  # the "code" is all that the channel has to say
+        return distinct[0], distinct[-1]
+    distinct, counts = distinct[kept].astype(np.float64), counts[kept]
+    bulk = np.quantile(distinct, [0.25, 0.75], method="lower")
+    if bulk[1] > bulk[0]:
+        low, high = _widened(bulk, ABSURD**2)
+        kept = (distinct >= low) & (distinct <= high)
+        distinct, counts = distinct[kept], counts[kept]
+    if len(distinct) < ENOUGH:
+        return distinct[0], distinct[-1]
+    low, high = _widened(distinct[[1, -2]], VOID)
+    return (
+        distinct[1] if counts[0] > 1 and distinct[0] < low else distinct[0],
+        distinct[-2] if counts[-1] > 1 and distinct[-1] > high else distinct[-1],
+    )
+
+
+def _is_code(values: np.ndarray) -> np.ndarray:
+    return FILL_CODES.take(FILL_CODES.searchsorted(values), mode="clip") == values

@@ -1,6 +1,5 @@
 """What a model knows of its samples: their parts, and where each lies in the user's container."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.warnings import warn
 from .columns import Column, restore_names
 from .containers import Coded, Frame, Names, Stack, objects, stack, unpack
 from .layouts import OWNER, Layout, learn_matrix, shape_error
@@ -20,7 +20,7 @@ from .validation import check_length, check_sample_axes, matrix_shape
 
 MAX_COLUMNS = 100_000  # of a table that is not all numbers, which is read column by column
 MAX_PARTS = 32  # each has its own search
-DRAWN_VALUES, DRAWN_ROWS = 2**20, (64, 2**15)  # statistics come from this much of the data
+DRAWN_VALUES, DRAWN_ROWS = 2**22, (64, 2**15)  # statistics come from this much of the data
 NEGLIGIBLE = 1e-4  # of the mean weight: a lighter sample does not count towards a category
 FEW_ROWS = 16  # up to here, a table is read faster by cell than by column
 
@@ -75,7 +75,8 @@ class Schema:
         names = held.names if isinstance(held, Frame) else None
         if isinstance(held, Frame):
             numbers = held.numbers()
-            if numbers is None and shape is None:
+            # A column that is blank here may hold text later.
+            if shape is None and (numbers is None or np.isnan(numbers[drawn]).all(axis=0).any()):
                 fields, raws = zip(*_learn_columns(held, drawn, weights, lenient))
                 return Schema(fields, names), list(raws)
             held = Stack(_encoded(held) if numbers is None else numbers)
@@ -183,9 +184,7 @@ def _draw(weights: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarr
     rows = np.flatnonzero(weights)
     size = min(max(DRAWN_VALUES // width, DRAWN_ROWS[0]), DRAWN_ROWS[1])
     chances = weights[rows] * (size / weights.sum())
-    if chances.min() >= 1:
-        return rows
-    # A copy of the generator's stream, so that what follows is the same with or without a draw.
+    # A stream of its own leaves the caller's the same, however many rows there are.
     drawn = rows[rng.spawn(1)[0].random(len(rows)) < chances]
     return drawn if len(drawn) >= POOLED else np.sort(rows[np.argsort(-chances)[:POOLED]])
 
@@ -299,8 +298,7 @@ def _check_names(names: Names | None, fitted: Names | None) -> None:
     """In scikit-learn's words, which its users and its checks know."""
     if names is None or fitted is None:
         has, was = ("does not have valid", "with") if fitted else ("has", "without")
-        message = f"X {has} feature names, but {OWNER} was fitted {was} feature names"
-        warnings.warn(message, UserWarning, stacklevel=4)
+        warn(f"X {has} feature names, but {OWNER} was fitted {was} feature names")
         return
     message = "The feature names should match those that were passed during fit.\n"
     unseen, missing = sorted({*names} - {*fitted}), sorted({*fitted} - {*names})

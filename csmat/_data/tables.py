@@ -1,5 +1,6 @@
 """The part of a sample that is a row of numbers and category codes."""
 
+import re
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -7,9 +8,12 @@ import numpy as np
 
 from .containers import Names
 from .parts import Form, Values
-from .ranges import LARGEST, POOLED, Ranges, learnable, mean_of_ranks
+from .ranges import ENOUGH, POOLED, Ranges, learnable, mean_of_ranks
 from .samples import readable, refuse_non_finite
 from .state import Section, State
+
+# Names under which whole numbers that never repeat say which row this is, not what it is like.
+IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|unnamed: 0)|.*[a-z](Id|ID)")
 
 
 @dataclass(eq=False)
@@ -32,7 +36,8 @@ class Table:
         cells = drawn.astype(np.float64)
         _refuse_infinity(cells, columns)
         coded = categories > 0
-        ranges = Ranges.learn(cells[:, :, None], lenient).fixed(coded, 0, categories - 1)
+        ranges = Ranges.learn(cells[:, :, None], lenient).fixed(coded, categories - 1)
+        ranges = ranges.fixed(_identifiers(cells, columns), 0)
         gaps = ranges.gaps(cells)
         ordered = np.sort(np.where(gaps, np.nan, ranges.clipped(cells)), axis=0)
         counts = len(cells) - gaps.sum(axis=0)
@@ -40,7 +45,7 @@ class Table:
         pooled = np.maximum(POOLED, counts // 10)
         middle = mean_of_ranks(ordered, np.maximum(counts - pooled, 0) // 2, pooled)
         typical = np.where(coded, categories > 1, middle)
-        return Table(name, columns, categories, learnable(gaps), ranges, typical)
+        return Table(name, columns, categories, learnable(gaps, ~gaps), ranges, typical)
 
     @staticmethod
     def unbounded(columns: Names | None, width: int) -> "Table":
@@ -56,25 +61,27 @@ class Table:
         suspects = self.ranges.suspects(numbers)
         if not len(suspects):
             return Values(numbers)
-        cells = numbers[suspects].astype(np.float64)
+        # Taming only the rows that need it pays while they are few.
+        rows = suspects if 2 * len(suspects) < len(numbers) else np.s_[:]
+        cells = np.asarray(numbers[rows], np.float64)
         _refuse_infinity(cells, self.columns)
-        missing = self.ranges.gaps(cells)
         if not self.takes_gaps:
             refuse_non_finite(cells)
 
-        def with_rows(rows: np.ndarray) -> np.ndarray:
-            whole = numbers.astype(np.float64)
-            whole[suspects] = rows
+        def among(others: np.ndarray, changed: np.ndarray) -> np.ndarray:
+            if len(changed) == len(others):
+                return changed
+            whole = others.astype(changed.dtype)
+            whole[rows] = changed
             return whole
 
+        missing = self.ranges.gaps(cells)
         filled = np.where(missing, np.where(self.categories, 0, self.typical), cells)
         tamed = self.ranges.clipped(filled)
-        gaps = None
-        if missing.any():
-            gaps = np.zeros(numbers.shape, bool)
-            gaps[suspects] = missing
         return Values(
-            with_rows(tamed), gaps, with_rows(filled) if (tamed != filled).any() else None
+            among(numbers, tamed),
+            among(np.zeros(numbers.shape, bool), missing) if missing.any() else None,
+            among(numbers, filled) if (tamed != filled).any() else None,
         )
 
     def state(self) -> State:
@@ -90,14 +97,24 @@ class Table:
             Ranges.restore(section, width),
             section.array("typical", np.float64, width),
         )
-        within = (typical == (categories > 1))[coded].all() and (abs(typical) < LARGEST).all()
+        within = (typical == (categories > 1))[coded].all()
         section.require(within, "typical", "hold the commonest code of each category column")
         gappy, takes_gaps = (
             section.array("gappy", np.bool_, width),
             section.field("takes_gaps", bool),
         )
-        ranges = ranges.fixed(coded, 0, categories - 1)
+        ranges = ranges.fixed(coded, categories - 1)
         return Table(name, columns, categories, gappy, ranges, typical, takes_gaps)
+
+
+def _identifiers(cells: np.ndarray, columns: Names | None) -> np.ndarray:
+    def never_repeats(values: np.ndarray) -> bool:
+        return ENOUGH <= len(values) == len(np.unique(values[values == values.round()]))
+
+    found = np.zeros(cells.shape[1], bool)
+    for at, name in enumerate(columns or ()):
+        found[at] = bool(IDENTIFIER.fullmatch(name)) and never_repeats(cells[:, at])
+    return found
 
 
 def _refuse_infinity(cells: np.ndarray, columns: Names | None) -> None:

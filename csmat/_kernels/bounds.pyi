@@ -1,0 +1,3 @@
+import numpy as np
+
+def out_of_bounds(cells: np.ndarray, bounds: np.ndarray) -> np.ndarray: ...
