@@ -1,20 +1,22 @@
 """Measures of cost, and the cheapest decision. Every cost matrix is ``C[true, predicted]``."""
 
 from collections.abc import Mapping
-from inspect import Parameter, signature
-from typing import Any, Self
+from typing import Any
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import get_config
-from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from ._data import costs as _costs
 from ._data.costs import Cost
-from ._data.labels import as_labels, distinct, encode, locate, require, spelling
-from ._data.validation import check_weights
+from ._data.labels import as_labels, distinct, encode, has_own_order, locate, plain, spelling
+from ._data.outcomes import Outcomes, class_order, explicit_table
+from ._data.sample_costs import named
+from ._estimators.scorer import CostScorer
+from ._solvers.budget import cheapest
+from ._solvers.paired import interval
 
-__all__ = ["cost_scorer", "decide", "gmean", "mean_cost", "sample_costs", "total_cost"]
+__all__ = ["compare", "cost_scorer", "decide", "gmean", "mean_cost", "sample_costs", "total_cost"]
 
 
 def total_cost(
@@ -34,7 +36,7 @@ def total_cost(
         The true labels.
     y_pred : array-like of shape (n,)
         Predicted labels, or actions from `decide`: their names for a labelled cost, and their
-        column indices for an array with more columns than rows.
+        column indices for an array that is not square.
     cost : optional
         Any form that the estimators take, with any finite entries. By default an error costs 1.
     labels : array-like, optional
@@ -42,7 +44,7 @@ def total_cost(
         `y_true` and `y_pred`.
     sample_weight : array-like of shape (n,), optional
         How many times each sample counts.
-    sample_cost : array-like of shape (n, K, K), optional
+    sample_cost : array-like of shape (n, K, actions), optional
         One cost matrix per sample, which replaces `cost`.
 
     Examples
@@ -50,7 +52,7 @@ def total_cost(
     >>> total_cost(["in", "out", "out"], ["out", "in", "out"], {"in": 2, "out": 20})
     22.0
     """
-    outcomes = _Outcomes(y_true, y_pred, sample_weight)
+    outcomes = Outcomes(y_true, y_pred, sample_weight)
     return float(outcomes.weights @ outcomes.costs(cost, labels, sample_cost))
 
 
@@ -70,7 +72,8 @@ def mean_cost(
     >>> mean_cost([0, 1], [1, 1], [[0, 5], [1, 0]])  # C[true, predicted]
     2.5
     """
-    return _Outcomes(y_true, y_pred, sample_weight).mean_cost(cost, labels, sample_cost)
+    outcomes = Outcomes(y_true, y_pred, sample_weight)
+    return outcomes.mean(outcomes.costs(cost, labels, sample_cost))
 
 
 def gmean(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
@@ -81,72 +84,142 @@ def gmean(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | No
     >>> gmean([0, 0, 0, 0, 1], [0, 1, 1, 1, 1])
     0.5
     """
-    outcomes = _Outcomes(y_true, y_pred, sample_weight)
+    outcomes = Outcomes(y_true, y_pred, sample_weight)
     recalls = outcomes.recalls()[outcomes.class_sizes() > 0]
     return float(np.exp(np.log(recalls).mean())) if recalls.all() else 0.0
 
 
-def decide(proba: ArrayLike, cost: Cost, *, labels: ArrayLike | None = None) -> np.ndarray:
+def compare(
+    y_true: ArrayLike,
+    predictions: Mapping[Any, ArrayLike],
+    cost: Cost = None,
+    *,
+    groups: ArrayLike | None = None,
+    sample_cost: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> dict[str, Any]:
+    """What several sets of decisions cost on the same samples, and whether they really differ.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        The true labels.
+    predictions : dict or data frame
+        ``{name: labels or actions}``. The first entry is the baseline.
+    cost, sample_cost : optional
+        As in `total_cost`.
+    groups : array-like of shape (n,), optional
+        Samples of one group, such as one subject's trials, are resampled together.
+    sample_weight : array-like of shape (n,), optional
+        The samples' relative importance. A weight of two is not twice the evidence.
+
+    Returns
+    -------
+    dict
+        Columns for a DataFrame: ``name``, ``mean_cost``, ``savings`` (the share saved of what the
+        best constant decision costs, or NaN if that is free), ``difference`` (the mean cost minus
+        the baseline's), and ``low`` and ``high``, the ends of its 95% interval.
+
+    Examples
+    --------
+    >>> y = [0] * 80 + [1] * 20
+    >>> result = compare(y, {"never": [0] * 100, "model": [0] * 70 + [1] * 30}, {0: 1, 1: 3})
+    >>> result["savings"].round(2).tolist(), bool(result["high"][1] < 0)
+    ([0.0, 0.83], True)
+    """
+    each = {
+        name: Outcomes(y_true, taken, sample_weight, f"predictions[{name!r}]")
+        for name, taken in _named_predictions(predictions).items()
+    }
+    first = next(iter(each.values()))
+    weights, units = first.weights, _units(groups, first.weights)
+    table = explicit_table(cost, sample_cost, len(weights))
+    predicted = list(dict.fromkeys(action for one in each.values() for action in one.actions))
+    known = [] if table is None or table.has_actions else predicted
+    bills = [outcomes.bill(cost, None, sample_cost, known) for outcomes in each.values()]
+    baseline, (least, most) = bills[0].paid(), bills[0].extremes()
+    ends = np.zeros((len(bills), 2))
+    for at, bill in enumerate(bills):
+        if (bill.columns != bills[0].columns).any():
+            lowest, highest = bill.extremes()
+            bounds = lowest - most, highest - least
+            ends[at] = interval(bill.paid() - baseline, bounds, weights, units)
+    means = np.array([first.mean(bill.paid()) for bill in bills])
+    constant = bills[0].best_constant(weights)
+    return {
+        "name": list(each),
+        "mean_cost": means,
+        "savings": (constant - means) / (abs(constant) or np.nan),
+        "difference": means - means[0],
+        "low": ends[:, 0],
+        "high": ends[:, 1],
+    }
+
+
+def decide(
+    proba: ArrayLike,
+    cost: Cost = None,
+    *,
+    labels: ArrayLike | None = None,
+    sample_cost: ArrayLike | None = None,
+    budget: Mapping[Any, float] | None = None,
+) -> np.ndarray:
     """The action of lowest expected cost for each row of probabilities.
 
     Parameters
     ----------
     proba : array-like of shape (n, K)
         Class probabilities from any model.
-    cost
-        ``C[true, predicted]`` in any form but ``"balanced"``. Extra columns are further actions.
+    cost : optional
+        ``C[true, action]`` in any form but ``"balanced"``. Its columns may be any actions. By
+        default the likeliest class is taken.
     labels : array-like of shape (K,), optional
         The classes of the columns of `proba`: the model's ``classes_``. By default, the columns
         of a data frame, or else the sorted rows of a labelled cost.
+    sample_cost : array-like of shape (n, K, actions), optional
+        One cost matrix per row, which replaces `cost`.
+    budget : dict, optional
+        ``{action: share}``: the most of these rows that may get each action, rounded down. The
+        result has the lowest total expected cost within those caps.
 
     Returns
     -------
     ndarray of shape (n,)
         Names, for a labelled cost. For an array, column indices, or the `labels` if they are
-        given and there are no extra columns.
+        given and it is square.
 
     Examples
     --------
     >>> cost = {"in": {"out": 2, "refer": 1}, "out": {"in": 20, "refer": 1}}
     >>> decide([[0.99, 0.01], [0.8, 0.2], [0.1, 0.9]], cost).tolist()
     ['in', 'refer', 'out']
+    >>> decide([[0.93, 0.07], [0.8, 0.2]], cost, budget={"refer": 0.5}).tolist()
+    ['in', 'refer']
     """
     probabilities = _costs.as_finite(proba, "proba")
     if probabilities.ndim != 2 or (probabilities < 0).any():
         raise ValueError("proba must be (n, K) with no negative entry, as from predict_proba.")
-    if isinstance(cost, str):
-        raise ValueError(f"decide needs explicit prices, not cost={cost!r}.")
-    n_classes = probabilities.shape[1]
-    table = _costs.parse(cost, np.ones(n_classes))
-    if labels is not None:
-        classes = _class_order(labels)
-    elif table.true is not None:
-        classes = list(proba.columns) if hasattr(proba, "columns") else _sorted_keys(table.true)
-    else:
-        classes = list(range(n_classes))
+    if isinstance(cost, str) and sample_cost is None:
+        raise ValueError(f"decide needs explicit prices, not cost={str(cost)!r}.")
+    n_rows, n_classes = probabilities.shape
+    table = explicit_table(cost, sample_cost, n_rows) or _costs.parse(None, np.ones(n_classes))
+    classes, columns = _classes_of(proba, labels, table, n_classes)
     if len(classes) != n_classes:
         raise ValueError(
             f"proba has {n_classes} columns, but the classes are {classes}. "
             "Pass labels=model.classes_."
         )
-    matrix = table.rows(classes)
-    if table.predicted is None:
-        actions = classes if matrix.shape[1] == n_classes else list(range(matrix.shape[1]))
-    else:
-        # Classes come first and in their own spelling, so ties break as in predict.
-        columns = require(classes, table.predicted, "cost")
-        others = [at for at in range(matrix.shape[1]) if at not in columns]
-        matrix = matrix[:, columns + others]
-        actions = classes + [table.predicted[at] for at in others]
-    mixed = len({isinstance(action, str) for action in actions}) > 1
-    return np.array(actions, object if mixed else None)[(probabilities @ matrix).argmin(axis=1)]
+    prices = table.for_classes(classes)
+    taken = cheapest(prices.expected(probabilities[:, columns]), prices.actions, budget)
+    return prices.names(as_labels(classes))[taken]
 
 
 def sample_costs(cost: Mapping, *, labels: ArrayLike | None = None) -> np.ndarray:
-    """Build a ``sample_cost`` of shape (n, K, K) from ``{true: {predicted: price}}``.
+    """Build a ``sample_cost`` of shape (n, K, actions) from ``{true: {action: price}}``.
 
     A price is a number, or an array with one number per sample. A missing diagonal is 0. Classes
-    come in sorted order, or in that of `labels`.
+    come in sorted order, or in that of `labels`, and before other actions. The array remembers
+    their names through row selection, arithmetic and pickling, so csmat matches it by label.
 
     Examples
     --------
@@ -154,28 +227,31 @@ def sample_costs(cost: Mapping, *, labels: ArrayLike | None = None) -> np.ndarra
     [[5.0, 80.0], [5.0, 0.0]]
     """
     mapping = _costs.as_mapping(cost) if _costs.is_labelled(cost) else {}
-    if not any(map(_costs.is_labelled, mapping.values())):
+    if not any(isinstance(row, dict) for row in mapping.values()):
         raise ValueError("sample_costs needs a row for each class: {true: {predicted: price}}.")
-    predicted, entries = _costs.cells(mapping)
-    true = list(mapping)
-    classes = _sorted_keys(true) if labels is None else _class_order(labels)
-    order = require(classes, true, "cost")
-    columns = order + list(range(len(true), len(predicted)))
-    prices = [_costs.as_finite(entries[row][at], "cost") for row in order for at in columns]
+    true, (predicted, entries) = list(mapping), _costs.cells(mapping)
+    prices = [_costs.as_finite(entry, "cost") for row in entries for entry in row]
     shapes = {price.shape for price in prices} - {()}
     if len(shapes) != 1 or len(next(iter(shapes))) != 1:
         raise ValueError(
             "Prices must be numbers or 1-D arrays of one length, and at least one must be an "
             f"array; the arrays have shapes {sorted(shapes)}."
         )
-    return np.stack(np.broadcast_arrays(*prices), axis=1).reshape(-1, len(order), len(columns))
+    matrices = np.stack(np.broadcast_arrays(*prices), axis=1).reshape(-1, len(true), len(predicted))
+    classes = _sorted(true) if labels is None else class_order(labels)
+    ordered = _costs.CostTable(matrices, true, predicted).for_classes(classes)
+    return named(ordered.matrix, (tuple(classes), tuple(ordered.actions)))
 
 
-def cost_scorer(cost: Cost = None) -> "_CostScorer":
+def cost_scorer(cost: Cost = None) -> CostScorer:
     """A scorer for ``scoring=``: minus the mean of ``C[true, predicted]``.
 
     Its classes are those of `y_true` and of the estimator. Under metadata routing it requests
-    ``sample_weight`` and ``sample_cost``, and hands the latter to a ``predict`` that takes it.
+    ``sample_weight`` and ``sample_cost``, and hands the latter to a ``predict`` that takes it,
+    also inside pipelines and searches.
+
+    Where the cost has actions other than the classes, it scores the model's own ``decide``, or
+    for a model without those actions the cheapest ones under its probabilities.
 
     Examples
     --------
@@ -184,149 +260,54 @@ def cost_scorer(cost: Cost = None) -> "_CostScorer":
     >>> cost_scorer({0: 1, 1: 10})(DummyClassifier().fit(X, y), X, y)
     -2.5
     """
-    return _CostScorer(cost)
+    return CostScorer(cost)
 
 
-class _CostScorer:
-    def __init__(self, cost: Cost) -> None:
-        self.cost = cost
-        self.requests: dict[str, Any] = {"sample_weight": True, "sample_cost": True}
-
-    def __call__(
-        self,
-        estimator: Any,
-        X: Any,
-        y_true: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        sample_cost: ArrayLike | None = None,
-    ) -> float:
-        passed = sample_cost is not None and _predicts_with_sample_cost(estimator)
-        y_pred = estimator.predict(X, sample_cost=sample_cost) if passed else estimator.predict(X)
-        outcomes = _Outcomes(y_true, y_pred, sample_weight)
-        labels = outcomes.classes_with(np.asarray(estimator.classes_).tolist())
-        return -outcomes.mean_cost(self.cost, labels, sample_cost)
-
-    def __repr__(self) -> str:
-        return f"cost_scorer({self.cost!r})"
-
-    def set_score_request(self, **requests: bool | str | None) -> Self:
-        """Change the metadata that is requested, as for scikit-learn's own scorers."""
-        self.requests.update(requests)
-        return self
-
-    def get_metadata_routing(self) -> MetadataRequest:
-        request = MetadataRequest(owner=type(self).__name__)
-        for name, alias in self.requests.items():
-            request.score.add_request(param=name, alias=alias)
-        return request
-
-    def _accept_sample_weight(self) -> bool:
-        # A search with several metrics asks each scorer this when routing is off.
-        return True
+def _named_predictions(predictions: Any) -> dict:
+    if not hasattr(predictions, "items") and nw.dependencies.is_into_dataframe(predictions):
+        predictions = nw.from_native(predictions).to_dict(as_series=False)
+    pairs = list(predictions.items()) if hasattr(predictions, "items") else []
+    if not pairs or any(np.isscalar(taken) for _, taken in pairs):
+        raise ValueError("predictions must be {name: predictions}, with the baseline first.")
+    return dict(zip(plain(name for name, _ in pairs), (taken for _, taken in pairs)))
 
 
-def _predicts_with_sample_cost(estimator: Any) -> bool:
-    parameters = signature(estimator.predict).parameters
-    if "sample_cost" in parameters:
-        return True
-    return (
-        any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values())
-        and get_config()["enable_metadata_routing"]
-        and bool(get_routing_for_object(estimator).consumes("predict", ["sample_cost"]))
-    )
+def _units(groups: ArrayLike | None, weights: np.ndarray) -> np.ndarray:
+    """The code of the independent unit that each sample belongs to."""
+    n = len(weights)
+    units = np.arange(n) if groups is None else distinct(as_labels(groups, "groups"), "groups")[1]
+    if len(units) != n:
+        raise ValueError(f"y_true has {n} labels and groups has {len(units)}: give one per sample.")
+    sizes = np.bincount(units, weights)
+    if sizes.max() == sizes.sum():
+        what = "samples" if groups is None else "groups"
+        raise ValueError(f"An interval needs at least two {what} with weight, but there is one.")
+    return units
 
 
-def _class_order(labels: ArrayLike) -> list:
-    order = as_labels(labels, "labels").tolist()
-    if len(set(order)) < len(order):
-        raise ValueError("labels names a class more than once: list each one once, in order.")
-    return order
-
-
-def _sorted_keys(keys: list) -> list:
-    """A cost's keys in the order of a model's classes, where the keys alone can tell it."""
-    ordered = encode(as_labels(keys, "cost"), "cost")[0].tolist()
-    numbers: list = [spelling(key) for key in ordered]
-    if not any(isinstance(number, str) for number in numbers) and numbers != sorted(numbers):
+def _classes_of(proba: Any, labels: Any, table: _costs.CostTable, n: int) -> tuple[list, Any]:
+    """The classes to decide among, and their columns in `proba`."""
+    frame = nw.from_native(proba, eager_only=True, pass_through=True)
+    headers = plain(frame.columns) if isinstance(frame, nw.DataFrame) else None
+    if labels is not None:
+        classes = class_order(labels)
+        columns = locate(classes, headers or [])
+        return classes, slice(None) if -1 in columns or headers == list(range(n)) else columns
+    if table.true is None:
+        if headers and table.is_positional and headers != _sorted(headers):
+            table.check_order(_sorted(headers), own_order=True)
+        return list(range(n)), slice(None)
+    if headers is not None:
+        return headers, slice(None)
+    classes = _sorted(table.true)
+    numeric = not any(isinstance(spelling(label), str) for label in classes)
+    if numeric and has_own_order(classes):
         raise ValueError(
-            f"The keys {ordered} sort differently as text and as numbers. Pass labels= to say "
+            f"The keys {classes} sort differently as text and as numbers. Pass labels= to say "
             "which order the model uses."
         )
-    return ordered
+    return classes, slice(None)
 
 
-class _Outcomes:
-    """True labels and predictions, each as its distinct values and an index per sample."""
-
-    def __init__(self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None):
-        classes, self.true_codes = encode(as_labels(y_true, "y_true"), "y_true")
-        actions, self.action_codes = distinct(as_labels(y_pred, "y_pred"), "y_pred")
-        if actions.dtype.kind == "f":
-            encode(actions, "y_pred")  # refuses scores and probabilities
-        n = len(self.true_codes)
-        if n == 0 or n != len(self.action_codes):
-            raise ValueError(
-                f"y_true has {n} labels and y_pred has {len(self.action_codes)}: "
-                "they need the same number, and at least one."
-            )
-        self.classes, self.actions = classes.tolist(), actions.tolist()
-        self.weights = check_weights(sample_weight, n)
-
-    def classes_with(self, others: list) -> list:
-        """The true classes and the `others`, in sorted order."""
-        unseen = [other for other, at in zip(others, locate(others, self.classes)) if at < 0]
-        union = np.array(self.classes + unseen, dtype=object)
-        return encode(union, "y_true with y_pred")[0].tolist()
-
-    def class_sizes(self) -> np.ndarray:
-        return np.bincount(self.true_codes, self.weights)
-
-    def recalls(self) -> np.ndarray:
-        """Per true class; zero for one without weight."""
-        right = np.array(locate(self.actions, self.classes))[self.action_codes] == self.true_codes
-        sizes = self.class_sizes()
-        return np.bincount(self.true_codes, self.weights * right) / np.where(sizes > 0, sizes, 1)
-
-    def mean_cost(self, cost: Cost, labels: Any, sample_cost: ArrayLike | None) -> float:
-        return float(self.weights @ self.costs(cost, labels, sample_cost) / self.weights.sum())
-
-    def costs(self, cost: Cost, labels: Any, sample_cost: ArrayLike | None) -> np.ndarray:
-        """The cost of each sample's outcome."""
-        if sample_cost is not None:
-            costs = _costs.as_finite(sample_cost, "sample_cost")
-            if costs.ndim != 3 or len(costs) != len(self.weights):
-                raise ValueError(
-                    f"sample_cost has shape {costs.shape}, but must be "
-                    f"({len(self.weights)}, K, K): one matrix per sample."
-                )
-            rows, columns = self._positions(costs.shape[1:], labels, "sample_cost")
-            return costs[np.arange(len(costs)), rows[self.true_codes], columns[self.action_codes]]
-        if cost is None or isinstance(cost, str):
-            # These price an error by the true class alone, whatever else is predicted.
-            errors = _costs.parse(cost, np.append(self.class_sizes(), 0)).matrix[:-1]
-            matrix = errors[:, locate(self.actions, self.classes)]
-        else:
-            table = _costs.parse(cost, np.ones(0))
-            if table.predicted is None:
-                matrix = table.matrix[np.ix_(*self._positions(table.matrix.shape, labels, "cost"))]
-            else:
-                matrix = table.rows(self.classes)[:, require(self.actions, table.predicted, "cost")]
-        return matrix[self.true_codes, self.action_codes]
-
-    def _positions(self, shape: tuple, labels: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """Where the true classes and the predictions are in an unlabelled matrix."""
-        has_actions = shape[1] > shape[0]
-        if labels is not None:
-            order = _class_order(labels)
-        else:
-            order = self.classes if has_actions else self.classes_with(self.actions)
-        if len(order) != shape[0] or shape[1] < shape[0]:
-            raise ValueError(
-                f"{name} is {shape[0]} x {shape[1]}, but there are {len(order)} classes: {order}. "
-                "Pass labels= with every class, or give a labelled cost such as {label: price}."
-            )
-        columns = list(range(shape[1])) if has_actions else order
-        return (
-            np.array(require(self.classes, order, "labels")),
-            np.array(require(self.actions, columns, name)),
-        )
+def _sorted(keys: list) -> list:
+    return encode(as_labels(keys, "cost"), "cost")[0].tolist()

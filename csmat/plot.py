@@ -22,9 +22,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._data.costs import Cost, as_finite
 from ._data.labels import as_labels, encode, locate, require
+from ._data.outcomes import Outcomes
 from ._data.validation import check_samples
 from ._estimators.published import _OneVsOne
-from .metrics import _Outcomes, gmean, mean_cost
+from .metrics import gmean, mean_cost
 
 __all__ = ["confusion", "convergence", "cost_curve", "recalls", "weights"]
 
@@ -102,7 +103,7 @@ def confusion(
     It takes the parameters of `csmat.metrics.total_cost`, and its cells sum to that total. Actions
     such as "refer" get further columns. Up to 12 columns, a cell shows its cost above its count.
     """
-    outcomes = _Outcomes(y_true, y_pred, sample_weight)
+    outcomes = Outcomes(y_true, y_pred, sample_weight)
     costs = outcomes.costs(cost, labels, sample_cost)
     rows = outcomes.classes if labels is None else as_labels(labels, "labels").tolist()
     columns = rows + [
@@ -158,7 +159,7 @@ def recalls(
     """
     if not hasattr(predictions, "items") or len(predictions) == 0:
         raise ValueError("predictions must be {name: y_pred}, with at least one model.")
-    results = {name: _Outcomes(y_true, y, sample_weight) for name, y in predictions.items()}
+    results = {name: Outcomes(y_true, y, sample_weight) for name, y in predictions.items()}
     first = next(iter(results.values()))
     shown = np.flatnonzero(first.class_sizes())
     classes = [first.classes[at] for at in shown]

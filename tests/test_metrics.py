@@ -189,6 +189,7 @@ def test_decide_reads_the_classes_from_a_frame_of_probabilities():
         ([[-1, 2]], None, "no negative entry"),
         ([[np.nan, 1]], None, "NaN"),
         ([[0.5, 0.5]], "balanced", "explicit prices"),
+        (pd.DataFrame({"b": [1], "a": [0]}), [1, 5], "has no labels"),
         ([[0.5, 0.5]], FRAME, "2 columns.*labels="),
         ([[0.5, 0.5]], {"2": 1, "10": 5}, "sort differently.*labels="),
     ],

@@ -13,7 +13,7 @@ import numpy as np
 from distributed import Client, futures_of
 
 from .cluster import Cluster, ClusterSource, Piece
-from .costs import as_finite
+from .costs import read_sample_cost
 from .labels import as_labels
 from .validation import check_length, check_weights, is_lazy
 
@@ -41,8 +41,7 @@ class Aligned:
             read = partial(check_weights, n=len(X))
             sample_weight = _cut(sample_weight, sizes, "sample_weight", read)
         if sample_cost is not None:
-            read = partial(as_finite, name="sample_cost")
-            sample_cost = _cut(sample_cost, sizes, "sample_cost", read)
+            sample_cost = _cut(sample_cost, sizes, "sample_cost", read_sample_cost)
         # In one call, so that a file which holds both samples and labels is read once.
         X, *others = _persist(client, [whole_samples(X), y, sample_weight, sample_cost])
         labels, weights, costs = (

@@ -1,22 +1,24 @@
-"""The one cost parser. Every matrix here is C[true, predicted]."""
+"""The one cost parser. Every matrix here is C[true, action]; an action may be a class or not."""
 
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .labels import is_missing, locate, require
+from .._runtime.warnings import warn
+from .cost_frames import READING, is_blank, is_frame, read_frame
+from .labels import check_order, locate, plain, require, warn_of_two_readings
+from .sample_costs import named, names_of
 from .validation import refuse_masked
 
 Cost = Any
 """None, "balanced", a sequence, a matrix, a mapping, a mapping of mappings, a Series or a frame."""
 
-_READING = (
-    "If it comes from a file, check the sep, decimal, thousands, skiprows and index_col arguments "
-    "of pandas.read_csv."
-)
+_BY_LABEL = {
+    "cost": "{label: price} or {true: {predicted: price}}",
+    "sample_cost": "csmat.metrics.sample_costs({true: {predicted: prices}})",
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Prices:
         """The actions as an array in which each keeps its type."""
         if not self.has_actions:
             return classes
-        return np.array(self.actions, object if len(set(map(type, self.actions))) > 1 else None)
+        if set(map(type, self.actions)) in ({str}, {int}, {bool}):
+            return np.array(self.actions)
+        return np.fromiter(self.actions, object, len(self.actions))
 
     def expected(self, proba: np.ndarray) -> np.ndarray:
         """(n, actions)."""
@@ -44,33 +48,79 @@ class Prices:
             return np.einsum("ik,ikj->ij", proba, self.matrix)
         return proba @ self.matrix
 
+    def open_actions(self, predictable: np.ndarray) -> np.ndarray:
+        """Which actions may be taken: all but the classes that are not `predictable`."""
+        barred = self.columns[~predictable]
+        is_open = np.ones(len(self.actions), bool)
+        is_open[barred[barred >= 0]] = False
+        return is_open
+
 
 @dataclass(frozen=True)
 class CostTable:
-    """A cost as a matrix. `true` and `predicted` name its rows and columns, if it is labelled."""
+    """A cost as it was given. `true` and `predicted` name its last two axes, if it is labelled."""
 
     matrix: np.ndarray
     true: list[Hashable] | None = None
     predicted: list[Hashable] | None = None
+    is_positional: bool = False  # an array from the user, who had some order of classes in mind
 
-    def rows(self, classes: Sequence[Hashable]) -> np.ndarray:
-        """The rows of `classes`, with every column."""
+    @property
+    def name(self) -> str:
+        return "cost" if self.matrix.ndim == 2 else "sample_cost"
+
+    @property
+    def has_actions(self) -> bool:
+        if self.true is None:
+            return self.matrix.shape[-1] != self.matrix.shape[-2]
+        return self.predicted != self.true
+
+    def check_order(self, classes: list, own_order: bool) -> None:
+        if self.is_positional:
+            check_order(classes, own_order, self.name, _BY_LABEL[self.name])
+
+    def rows(self, classes: Sequence[Hashable]) -> list[int]:
+        """Where the `classes` are among the rows."""
         if self.true is not None:
-            return self.matrix[require(classes, self.true, "cost")]
-        if len(self.matrix) != len(classes):
+            return require(classes, self.true, self.name)
+        if self.matrix.shape[-2] != len(classes):
             raise ValueError(
-                f"cost has {len(self.matrix)} rows, but there are {len(classes)} classes: "
-                f"{list(classes)}. Give it by label, as {{label: price}} or "
-                "{true: {predicted: price}}, which may name more classes than the data has."
+                f"{self.name} has {self.matrix.shape[-2]} rows, but there are {len(classes)} "
+                f"classes: {list(classes)}. Give it by label, as {_BY_LABEL[self.name]}, which may "
+                "name more classes than the data has."
             )
-        return self.matrix
+        return list(range(len(classes)))
 
-    def for_classes(self, classes: list, own_order: bool = False) -> Prices:
-        return Prices(self.matrix, classes, np.arange(len(classes)))
+    def absent(self, classes: Sequence[Hashable]) -> list[Hashable]:
+        """The columns that are classes of the cost, but not among `classes`."""
+        if self.true is None or self.predicted is None:
+            return []
+        rows, predicted = set(self.rows(classes)), set(self.predicted)
+        return [key for at, key in enumerate(self.true) if at not in rows and key in predicted]
+
+    def for_classes(self, classes: list, without: Sequence[Hashable] = ()) -> Prices:
+        """The rows of `classes`, and every column but those named in `without`.
+
+        A matrix without labels that is not square has its column numbers for actions. If it is
+        wide, the first of them stand for the classes.
+        """
+        rows = self.rows(classes)
+        if self.true is None or self.predicted is None:
+            n_actions = self.matrix.shape[-1]
+            actions = list(range(n_actions)) if self.has_actions else classes
+            columns = np.array(rows) if n_actions >= len(rows) else np.full(len(rows), -1)
+            return Prices(self.matrix, actions, columns)
+        column_of = {key: at for at, key in enumerate(self.predicted) if key not in without}
+        own = np.array([column_of.pop(self.true[row], -1) for row in rows])
+        priced = own >= 0
+        matrix = self.matrix.take(rows, -2).take([*own[priced], *column_of.values()], -1)
+        # Classes take the model's spelling, and come first so that ties break as in predict.
+        actions = [label for label, has in zip(classes, priced) if has] + list(column_of)
+        return Prices(matrix, actions, np.where(priced, priced.cumsum() - 1, -1))
 
 
 def is_labelled(cost: Cost) -> bool:
-    return hasattr(cost, "items")
+    return hasattr(cost, "items") or is_frame(cost)
 
 
 def parse(cost: Cost, class_sizes: np.ndarray) -> CostTable:
@@ -80,7 +130,7 @@ def parse(cost: Cost, class_sizes: np.ndarray) -> CostTable:
     if isinstance(cost, str):
         if cost != "balanced":
             raise ValueError(
-                f'cost={cost!r} is unknown: the only named cost is "balanced". '
+                f'cost={str(cost)!r} is unknown: the only named cost is "balanced". '
                 "Read a file with pandas.read_csv(path, index_col=0) or json.load."
             )
         present = class_sizes > 0
@@ -89,12 +139,31 @@ def parse(cost: Cost, class_sizes: np.ndarray) -> CostTable:
     if is_labelled(cost):
         return _labelled(as_mapping(cost))
     matrix = as_finite(cost, "cost")
-    if matrix.ndim not in (1, 2) or matrix.shape[-1] < len(matrix):
+    if matrix.ndim not in (1, 2) or (matrix.ndim == 2 and matrix.shape[1] < min(2, len(matrix))):
         raise ValueError(
             f"cost has shape {matrix.shape}. Give one price per class, a matrix "
             "C[true, predicted], or a dict by label; costs per sample go in sample_cost."
         )
-    return CostTable(_from_prices(matrix) if matrix.ndim == 1 else matrix)
+    return CostTable(_from_prices(matrix) if matrix.ndim == 1 else matrix.copy(), None, None, True)
+
+
+def read_sample_cost(sample_cost: Any) -> np.ndarray:
+    """Checked numbers that keep their labels."""
+    if is_labelled(sample_cost) and np.ndim(sample_cost) != 3:
+        raise ValueError("sample_cost must be an array: build it with csmat.metrics.sample_costs.")
+    return named(as_finite(sample_cost, "sample_cost"), names_of(sample_cost))
+
+
+def parse_sample_cost(sample_cost: Any, n_samples: int) -> CostTable:
+    costs = read_sample_cost(sample_cost)
+    if costs.ndim != 3 or len(costs) != n_samples or costs.shape[2] < min(2, costs.shape[1]):
+        raise ValueError(
+            f"sample_cost has shape {costs.shape}, but must be ({n_samples}, classes, actions): "
+            "one matrix per sample. csmat.metrics.sample_costs builds it."
+        )
+    if (names := names_of(costs)) is None:
+        return CostTable(costs, is_positional=True)
+    return CostTable(np.asarray(costs), *map(list, names))  # type: ignore[arg-type]
 
 
 def as_finite(values: Any, name: str) -> np.ndarray:
@@ -109,76 +178,72 @@ def as_finite(values: Any, name: str) -> np.ndarray:
 
 
 def as_mapping(cost: Cost, name: str = "cost") -> dict:
-    """A labelled cost as {label: price} or {true: {predicted: price}}."""
-    if isinstance(cost, Mapping):
-        return {key: dict(row.items()) if is_labelled(row) else row for key, row in cost.items()}
-    cost = _without_margins(cost)
-    if cost.empty:
-        raise ValueError(f"cost is a table with no prices. {_READING}")
-    if any(map(is_missing, cost.index)):
-        raise ValueError(
-            "cost has a row without a label. Label or remove it; for a class named 'NA' or 'None', "
-            "pass keep_default_na=False to pandas.read_csv."
-        )
-    for axis in cost.axes:
-        if axis.has_duplicates:
-            raise ValueError(f"cost names {axis[axis.duplicated()].tolist()} more than once.")
-    if cost.ndim == 1:
-        return cost.to_dict()
-    if cost.shape[1] == 1:
-        return cost.iloc[:, 0].to_dict()
-    first = cost.iloc[:, 0].tolist()
-    positional = cost.index.tolist() == list(range(len(cost)))
-    if cost.shape[1] > len(cost) and positional and -1 not in locate(first, list(cost.columns[1:])):
-        raise ValueError(
-            f"The first column of cost, {cost.columns[0]!r}, holds the true classes. "
-            "Make it the index: pandas.read_csv(path, index_col=0)."
-        )
-    return cost.to_dict("index")
+    """A labelled cost as {label: price} or {true: {action: price}}."""
+    if not isinstance(cost, Mapping) and is_frame(cost):
+        return read_frame(cost, name)
+    return {
+        key: _plain_keys(row) if _is_row(row) else row for key, row in _plain_keys(cost).items()
+    }
 
 
-def _without_margins(table: Any) -> Any:
-    """Drop the empty rows and columns that spreadsheets export around a table."""
-    table = table.dropna(how="all")
-    if table.ndim == 1:
-        return table
-    # A class's column stays even if empty: without it, a 2 x 2 matrix would read as prices.
-    is_class = np.array(locate(table.columns, list(table.index))) >= 0
-    return table.loc[:, is_class | table.notna().any().to_numpy(bool)]
+def _is_row(entry: Any) -> bool:
+    return hasattr(entry, "items")
+
+
+def _plain_keys(mapping: Any) -> dict:
+    return dict(zip(plain(mapping.keys()), (value for _, value in mapping.items())))
 
 
 def cells(cost: Mapping) -> tuple[list[Hashable], list[list[Any]]]:
-    """The columns and the entries of {true: {predicted: entry}}, with the diagonal filled in."""
-    true = list(cost)
-    if not all(map(is_labelled, cost.values())):
+    """The columns and the entries of {true: {action: entry}}, with the diagonal filled in.
+
+    Classes come first, spelt as the rows are. Beside other actions, a class is a column only if
+    some row names it.
+    """
+    if not all(map(_is_row, cost.values())):
         raise ValueError(
             "cost mixes prices and rows: give every class a price, or every one a row."
         )
-    predicted = list(true)
-    rows = []
-    for own, (label, row) in enumerate(cost.items()):
-        entries: dict[int, Any] = {own: 0.0}
-        for (key, entry), at in zip(row.items(), locate(row.keys(), predicted)):
+    true, keys = list(cost), list(cost)
+    mentioned: set[int] = set()
+    rows: list[dict[int, Any]] = []
+    for own, row in enumerate(cost.values()):
+        rows.append({own: 0.0})
+        for (key, entry), at in zip(row.items(), locate(row, keys)):
             if at < 0:
-                at = len(predicted)
-                predicted.append(key)
-            if np.ndim(entry) > 0 or not (is_missing(entry) or str(entry).strip() == ""):
-                entries[at] = entry
-        rows.append((label, entries))
-    for label, entries in rows:
-        absent = [key for at, key in enumerate(predicted) if at not in entries]
-        if absent:
+                at = len(keys)
+                keys.append(key)
+            mentioned.add(at)
+            if np.ndim(entry) > 0 or not is_blank(entry):
+                rows[-1][at] = entry
+    columns = sorted(mentioned) if len(keys) > len(true) else range(len(true))
+    _refuse_near_misses(
+        [key for at, key in enumerate(true) if at not in columns], keys[len(true) :]
+    )
+    for label, entries in zip(true, rows):
+        if absent := [keys[at] for at in columns if at not in entries]:
             raise ValueError(
                 f"cost has no price for true {label!r} predicted as {absent[0]!r}. Its rows, the "
-                f"true classes, are {true}, and that row names {list(cost[label].keys())}. Only "
-                f"the diagonal may be left out. {_READING}"
+                f"true classes, are {true}, and that row names {list(cost[label])}. Only "
+                f"the diagonal may be left out. {READING}"
             )
-    return predicted, [[entries[at] for at in range(len(predicted))] for _, entries in rows]
+    return [keys[at] for at in columns], [[entries[at] for at in columns] for entries in rows]
+
+
+def _refuse_near_misses(unpriced_classes: list, actions: list) -> None:
+    """A misspelt class would otherwise pass for an action."""
+    folded = {str(label).strip().casefold(): label for label in unpriced_classes}
+    for action in actions:
+        if (text := str(action).strip().casefold()) in folded:
+            raise ValueError(
+                f"cost has the true class {folded[text]!r} and the column {action!r}. Spell them "
+                "alike, or give the action another name."
+            )
 
 
 def _labelled(cost: dict) -> CostTable:
     true = list(cost)
-    if not any(map(is_labelled, cost.values())):
+    if not any(map(_is_row, cost.values())):
         prices = np.array([_price(price, (label,)) for label, price in cost.items()])
         return CostTable(_from_prices(prices), true, true)
     predicted, entries = cells(cost)
@@ -195,7 +260,9 @@ def _price(entry: Any, cell: tuple) -> float:
     except (TypeError, ValueError):
         price = np.nan
     if not np.isfinite(price):
-        raise ValueError(f"cost{list(cell)} is {entry!r}, not a finite number. {_READING}")
+        raise ValueError(
+            f"cost{list(cell)} is {plain([entry])[0]!r}, not a finite number. {READING}"
+        )
     return price
 
 
@@ -203,33 +270,69 @@ def _from_prices(prices: np.ndarray) -> np.ndarray:
     return prices[:, None] * (1 - np.eye(len(prices)))
 
 
-def estimator_cost(cost: Cost, classes: np.ndarray, class_sizes: np.ndarray) -> np.ndarray:
-    """An estimator's cost as a checked K x K matrix in the order of `classes`."""
-    return model_prices(parse(cost, class_sizes), classes.tolist(), class_sizes > 0, False).matrix
-
-
-def parse_sample_cost(sample_cost: Any, n_samples: int) -> CostTable:
-    costs = as_finite(sample_cost, "sample_cost")
-    return CostTable(check_sample_cost(costs, n_samples, costs.shape[-1]))
-
-
 def model_prices(table: CostTable, labels: list, present: np.ndarray, own_order: bool) -> Prices:
-    matrix = table.rows(labels)
-    if table.predicted is not None:
-        columns = require(labels, table.predicted, "cost")
-        extra = [key for at, key in enumerate(table.predicted) if at not in columns]
-        if extra:
-            warnings.warn(
-                f"cost names {extra}, which the training labels lack, so the model can never "
-                "predict them. For actions that are not classes, use csmat.metrics.decide.",
-                stacklevel=3,
-            )
-        matrix = matrix[:, columns]
-    elif matrix.shape[1] != len(labels):
-        raise ValueError(
-            f"cost has {matrix.shape[1]} columns for {len(labels)} classes. "
-            "For actions that are not classes, use csmat.metrics.decide."
+    """The prices that a model with probabilities decides by. `present` classes have weight."""
+    prices = _for_model(table, labels, own_order)
+    if prices.matrix.ndim == 2:
+        if not prices.has_actions:
+            _refuse_negative_regret(prices.matrix, labels)
+        _require_a_choice(prices.matrix[present][:, prices.open_actions(present)])
+    return prices
+
+
+def estimator_cost(
+    cost: Cost, classes: np.ndarray, class_sizes: np.ndarray, own_order: bool = False
+) -> np.ndarray:
+    """The K x K matrix that a linear estimator trains with, in the order of `classes`."""
+    labels, present = classes.tolist(), class_sizes > 0
+    matrix = _class_columns(parse(cost, class_sizes), labels, own_order)
+    _refuse_negative_regret(matrix, labels)
+    _require_a_choice(matrix[present][:, present])
+    return matrix
+
+
+def check_sample_cost(
+    sample_cost: Any, n_samples: int, classes: np.ndarray, own_order: bool = False
+) -> np.ndarray:
+    """The (n, K, K) matrices that a linear estimator trains with, in the order of `classes`."""
+    return _class_columns(parse_sample_cost(sample_cost, n_samples), classes.tolist(), own_order)
+
+
+def _for_model(table: CostTable, labels: list, own_order: bool) -> Prices:
+    """Without the classes that training lacks."""
+    absent = table.absent(labels)
+    prices = table.for_classes(labels, absent)
+    table.check_order(labels, own_order)
+    if table.true is not None:
+        warn_of_two_readings(labels, table.true, table.name)
+    if absent:
+        warn(
+            f"{table.name} names {absent}, which the training labels lack, so the model can never "
+            "predict them."
         )
+    return prices
+
+
+def _class_columns(table: CostTable, labels: list, own_order: bool) -> np.ndarray:
+    prices = _for_model(table, labels, own_order)
+    if not prices.has_actions:
+        return prices.matrix
+    advice = "For actions that are not classes, use MatrixClassifierCV and its method decide."
+    if table.true is None:
+        raise ValueError(
+            f"{table.name} has {len(prices.actions)} columns for {len(labels)} classes. {advice}"
+        )
+    if unpriced := [label for label, at in zip(labels, prices.columns) if at < 0]:
+        raise ValueError(
+            f"{table.name} has no column for the classes {unpriced}; it has {prices.actions}. "
+            f"{advice}"
+        )
+    others = prices.actions[len(labels) :]
+    warn(f"{table.name} names {others}, which this model can never predict. {advice}")
+    return prices.matrix[..., : len(labels)]
+
+
+def _refuse_negative_regret(matrix: np.ndarray, labels: list) -> None:
     regrets = regret(matrix)
     if regrets.min() < 0:
         true, predicted = np.argwhere(regrets < 0)[0]
@@ -238,24 +341,16 @@ def model_prices(table: CostTable, labels: list, present: np.ndarray, own_order:
             f"the cost of the right answer, {matrix[true, true]:g}. An error must cost at least as "
             "much; rows are true classes and columns are predictions."
         )
-    if not regrets[present][:, present].any():
+
+
+def _require_a_choice(matrix: np.ndarray) -> None:
+    if not (matrix != matrix[:, :1]).any():
         raise ValueError("cost has no positive regret: make at least one error cost more than 0.")
-    return Prices(matrix, labels, np.arange(len(labels)))
 
 
 def regret(matrix: np.ndarray) -> np.ndarray:
     """R[y, j] = C[y, j] - C[y, y]."""
     return matrix - matrix.diagonal()[:, None]
-
-
-def check_sample_cost(sample_cost: Any, n_samples: int, n_classes: int) -> np.ndarray:
-    costs = as_finite(sample_cost, "sample_cost")
-    if costs.shape != (n_samples, n_classes, n_classes):
-        raise ValueError(
-            f"sample_cost has shape {costs.shape}, but {n_samples} samples of {n_classes} classes "
-            f"need {(n_samples, n_classes, n_classes)}. csmat.metrics.sample_costs builds it."
-        )
-    return costs
 
 
 def sample_regrets(costs: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils import column_or_1d
 
+from .._runtime.warnings import warn
 from .validation import refuse_masked
 
 
@@ -32,7 +33,7 @@ def as_labels(y: ArrayLike, name: str = "y") -> np.ndarray:
         labels = column_or_1d(labels, warn=True)
     if labels.dtype.kind == "U" and isinstance(y, list | tuple) and set(map(type, y)) != {str}:
         return np.array(y, dtype=object).ravel()  # NumPy has turned a NaN or a number into text
-    return labels
+    return labels.astype(object) if labels.dtype.kind == "T" else labels
 
 
 def distinct(labels: np.ndarray, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +48,7 @@ def distinct(labels: np.ndarray, name: str = "y") -> tuple[np.ndarray, np.ndarra
     if labels.dtype.kind in "OT":
         items = labels.tolist()
         index = {value: code for code, value in enumerate(dict.fromkeys(items))}
-        values = np.fromiter(index, object, len(index))
+        values = np.fromiter(plain(index), object, len(index))
         codes = np.fromiter(map(index.__getitem__, items), np.intp, len(items))
     else:
         values = np.unique(labels)
@@ -161,6 +162,21 @@ def recoding_error(labels: Sequence[Hashable], keys: Sequence[Hashable], what: s
     )
 
 
+def warn_of_two_readings(labels: Sequence[Any], keys: list, what: str) -> None:
+    """The label 2 may be the key "2", or the code of the third key in sorted order, "10"."""
+    if not may_be_codes(labels, keys) or len(set(map(type, keys))) > 1:
+        return
+    decoded = sorted(keys)
+    for label, at in zip(labels, locate(labels, keys)):
+        if at >= 0 and keys[at] != decoded[label]:
+            return warn(
+                f"The label {label} is matched to the key {keys[at]!r} of {what}. If y was recoded "
+                f"as 0 to K - 1, as cross_val_predict and scikit-learn's ensembles do, it stands "
+                f"for {decoded[label]!r} instead. Use the integers 0 to K - 1 both as labels and "
+                "as keys."
+            )
+
+
 def has_own_order(classes: list, y: Any = None) -> bool:
     """Whether people would list the sorted `classes` in another order.
 
@@ -179,8 +195,12 @@ def has_own_order(classes: list, y: Any = None) -> bool:
 
 
 def _declared_order(y: Any) -> list | None:
+    if y is None or isinstance(y, np.ndarray | list):
+        return None
     if getattr(getattr(y, "dtype", None), "ordered", False):
         return y.dtype.categories.tolist()  # narwhals takes no bare Categorical or Index
+    if getattr(getattr(y, "type", None), "ordered", False) and hasattr(y, "dictionary"):
+        return y.dictionary.to_pylist()  # nor an Arrow array that is not chunked
     column = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(column, nw.DataFrame):
         column = column[:, 0]

@@ -1,11 +1,13 @@
 """What a fitted model knows about deciding: its prices, and how common each class is in use."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._runtime.warnings import warn
 from .costs import (
     Cost,
     Prices,
@@ -16,7 +18,14 @@ from .costs import (
     parse,
     parse_sample_cost,
 )
-from .labels import check_order, has_own_order, lost_labels, recoding_error, require
+from .labels import (
+    check_order,
+    has_own_order,
+    lost_labels,
+    recoding_error,
+    require,
+    warn_of_two_readings,
+)
 from .state import Arrays, Section, State
 from .values import decode, encode
 
@@ -50,7 +59,14 @@ class Pricing:
         table = parse(cost, shares)
         if table.true is not None and lost_labels(labels, table.true):
             return replace(pricing, lost_keys=tuple(table.true))
-        return replace(pricing, known=model_prices(table, labels, present, own_order))
+        prices = model_prices(table, labels, present, own_order)
+        unpriced = classes[present & (prices.columns < 0)].tolist()
+        if unpriced and present.sum() - len(unpriced) > 1:
+            warn(
+                f"cost has no column for the classes {unpriced}, so predict never returns them. "
+                f"Its actions are {prices.actions}."
+            )
+        return replace(pricing, known=prices)
 
     @staticmethod
     def from_format_1(classes: np.ndarray, cost: np.ndarray, class_sizes: np.ndarray) -> "Pricing":
@@ -65,20 +81,16 @@ class Pricing:
         labels = self.classes.tolist()
         if sample_cost is not None:
             table = parse_sample_cost(sample_cost, n_samples)
-            return table.for_classes(labels, self.own_order)
-        if cost is not None:
-            return model_prices(parse(cost, self.shares), labels, self.predictable, self.own_order)
-        if self.known is None:
+        elif cost is not None:
+            table = parse(cost, self.shares)
+        elif self.known is None:
             raise recoding_error(labels, self.lost_keys, "cost")
-        return self.known
-
-    def open_actions(self, prices: Prices) -> np.ndarray:
-        """Which actions may be taken: all but the classes that had no weight."""
-        barred = prices.columns[~self.predictable]
-        return ~np.isin(np.arange(len(prices.actions)), barred)
+        else:
+            return self.known
+        return model_prices(table, labels, self.predictable, self.own_order)
 
     def expected_cost(self, proba: np.ndarray, prices: Prices) -> np.ndarray:
-        expected, barred = prices.expected(proba), ~self.open_actions(prices)
+        expected, barred = prices.expected(proba), ~prices.open_actions(self.predictable)
         if barred.any():
             expected[:, barred] = 2 * abs(expected).max(axis=1, keepdims=True) - IMPOSSIBLE
         return expected
@@ -110,7 +122,7 @@ class Pricing:
 
     def state(self) -> State:
         def names(labels: Any) -> dict:
-            arrays: Arrays = {}  # stays empty: labels are scalars
+            arrays: Arrays = {}  # stays empty: no label is an array
             return {"tuple": [encode(label, arrays) for label in labels]}
 
         state: State = {
@@ -150,9 +162,13 @@ class Pricing:
 
 def _names(section: Section, name: str) -> list:
     names = decode(section, name)
-    valid = isinstance(names, tuple) and all(map(np.isscalar, names))
+    valid = isinstance(names, tuple) and _is_name(names)
     section.require(valid and len(set(names)) == len(names) > 1, name, "be distinct labels")
     return list(names)
+
+
+def _is_name(value: Any) -> bool:
+    return all(map(_is_name, value)) if isinstance(value, tuple) else isinstance(value, Hashable)
 
 
 def _shares(class_prior: ArrayLike, labels: list, present: np.ndarray, own_order: bool) -> Any:
@@ -161,6 +177,7 @@ def _shares(class_prior: ArrayLike, labels: list, present: np.ndarray, own_order
         by_label = as_mapping(class_prior, "class_prior")
         values = list(by_label.values())
         given = [values[at] for at in require(labels, list(by_label), "class_prior")]
+        warn_of_two_readings(labels, list(by_label), "class_prior")
     shares = as_finite(given, "class_prior")
     if shares.shape != present.shape or shares.min() < 0 or not shares[present].any():
         raise ValueError(

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.axis_names import AxisNames, axis_names
-from .._data.labels import as_labels, encode
+from .._data.labels import as_labels, encode, has_own_order
 from .._data.samples import linear_scores
 from .._data.validation import (
     check_class_sizes,
@@ -42,6 +42,7 @@ class Training:
     weights: np.ndarray
     class_sizes: np.ndarray
     present: np.ndarray  # which classes have weight
+    own_order: bool  # whether people would list the classes in another order
 
     @staticmethod
     def read(X: Any, y: ArrayLike, sample_weight: ArrayLike | None, shape: Any) -> "Training":
@@ -56,7 +57,10 @@ class Training:
             warn_of_wild(np.flatnonzero(weights != given))
         sizes = np.bincount(codes, weights)
         present = check_class_sizes(sizes)
-        return Training(matrices, samples.shape[1:], classes, codes, weights, sizes, present)
+        own_order = has_own_order(classes.tolist(), y)
+        return Training(
+            matrices, samples.shape[1:], classes, codes, weights, sizes, present, own_order
+        )
 
 
 def among_present(codes: np.ndarray, present: np.ndarray) -> np.ndarray:
@@ -113,6 +117,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The label of the highest score for each sample."""
         return self._predictions(self._read(X))
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy. For the cost, see `csmat.metrics.cost_scorer`."""
+        return super().score(X, as_labels(y), sample_weight)  # scikit-learn refuses StringDType
 
     def _decisions(self, samples: np.ndarray) -> np.ndarray:
         scores = self._scores(samples)

@@ -1,5 +1,6 @@
 """From a model's logits to probabilities, expected costs and decisions."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import softmax
 
 from .._data.costs import Cost, Prices
 from .._data.pricing import Pricing
+from .._solvers.budget import cheapest
 
 
 class Decider:
@@ -66,12 +68,21 @@ class Decider:
         return self._pricing.predictions(proba, prices)
 
     def decide(
-        self, X: ArrayLike, cost: Cost = None, sample_cost: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        cost: Cost = None,
+        sample_cost: ArrayLike | None = None,
+        budget: Mapping[Any, float] | None = None,
     ) -> np.ndarray:
-        """The action of lowest `expected_cost`, whether or not it is a class."""
+        """The action of lowest `expected_cost`, whether or not it is a class.
+
+        ``budget={action: share}`` caps the share of this batch that gets an action, at the lowest
+        total expected cost.
+        """
         proba, prices = self._priced(X, cost, sample_cost)
-        taken = self._pricing.expected_cost(proba, prices).argmin(axis=1)
-        return prices.names(self.classes_)[taken]
+        expected = self._pricing.expected_cost(proba, prices)
+        is_open = prices.open_actions(self._pricing.predictable)
+        return prices.names(self.classes_)[cheapest(expected, prices.actions, budget, is_open)]
 
     def _batch_logits(self, X: Any) -> np.ndarray:
         """(n, K), with the prior's shift. It raises NotFittedError before a fit."""

@@ -17,7 +17,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.chunks import Aligned, check_dask_array, measured, on_cluster, whole_samples
-from .._data.labels import as_labels, encode
+from .._data.labels import as_labels, encode, has_own_order
 from .._data.validation import (
     check_class_sizes,
     check_sample_axes,
@@ -47,15 +47,17 @@ class Outline:
     classes: np.ndarray
     class_sizes: np.ndarray
     present: np.ndarray
+    own_order: bool
 
     @staticmethod
-    def of(client: Client, data: Aligned) -> "Outline":
+    def of(client: Client, data: Aligned, y: Any) -> "Outline":
         tasks = client.compute(_each(_class_sums, data.labels, data.weights))
         found, sums = zip(*client.gather(tasks))
         classes, codes = encode(np.concatenate(found))
         sizes = np.bincount(codes, np.concatenate(sums))
         check_some_weight(sizes)
-        return Outline(data.X.shape[1:], classes, sizes, check_class_sizes(sizes))
+        own_order = has_own_order(classes.tolist(), y)
+        return Outline(data.X.shape[1:], classes, sizes, check_class_sizes(sizes), own_order)
 
 
 def read_training(
@@ -63,7 +65,7 @@ def read_training(
 ) -> tuple[Aligned, Outline]:
     check_sample_axes(check_dask_array(X, "X").shape)
     data = Aligned.read(client, X, y, sample_weight, sample_cost)
-    return data, Outline.of(client, data)
+    return data, Outline.of(client, data, y)
 
 
 def cluster_shards(

@@ -223,7 +223,8 @@ class MatrixClassifier(Classifier):
         """A row for each class that has weight, unless `sample_cost` replaces them."""
         if sample_cost is not None:
             return None
-        regrets = regret(estimator_cost(self.cost, training.classes, training.class_sizes))
+        cost = estimator_cost(self.cost, training.classes, training.class_sizes, training.own_order)
+        regrets = regret(cost)
         return regrets[training.present] / regrets.max()
 
     def _start(self, training: "Training | Outline") -> tuple[np.ndarray, np.ndarray] | None:
@@ -245,7 +246,9 @@ def _shard(
     """All the training data, or a chunk of it, in terms of the classes that have weight."""
     present, regrets = training.present, class_regrets
     if regrets is None:
-        costs = check_sample_cost(sample_cost, len(training.codes), len(present))
+        costs = check_sample_cost(
+            sample_cost, len(training.codes), training.classes, training.own_order
+        )
         regrets = sample_regrets(costs, training.codes)
     return Shard(
         training.samples,

@@ -380,7 +380,7 @@ class CsMcMatMHKS(_HoKashyapClassifier):
         if self.weighting not in ("cost", "inverse"):
             raise ValueError(f'weighting must be "cost" or "inverse", got {self.weighting!r}.')
         present, sizes = training.present, training.class_sizes
-        regrets = regret(estimator_cost(self.cost, training.classes, sizes))
+        regrets = regret(estimator_cost(self.cost, training.classes, sizes, training.own_order))
         prices = regrets[present][:, present].sum(axis=1)
         if self.weighting == "inverse":
             if not prices.all():

@@ -1,8 +1,11 @@
 import json
 from io import StringIO
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -53,6 +56,10 @@ def test_balanced_gives_every_class_the_same_total_weight():
         pd.Series({"c": 5, "a": 1, "b": 2}, dtype="Int64"),
         csv("class,price\nc,5\na,1\nb,2\n"),
         csv("class,price,\nc,5,\n,,\na,1,\nb,2,\n"),
+        csv("class,price\nc,5\na,1\nb,2\n", index_col=None),
+        csv("class,agreed by,price\nc,Ann,5\na,,1\nb,Bo (3 May),2\n"),
+        csv("class,price,notes\nc,5,2024\na,1,\nb,2,Q3\nAll prices in euros,,\n"),
+        pl.DataFrame({"price": [5, 1, 2], "defect": ["c", "a", "b"]}),
     ],
 )
 def test_every_form_of_prices_fills_the_rows(cost):
@@ -83,11 +90,43 @@ def test_every_form_of_matrix_is_true_by_predicted(cost):
         CSV.replace(",0", ","),
         CSV.replace(",0", ", "),
         CSV.replace("\n", ",,\n") + ",,,,,\n",
+        "," + CSV.replace("\n", "\n,"),
+        CSV.replace("\n", ",see the contract\n"),
+        csv(CSV, index_col=None).to_csv(),
     ],
-    ids=["plain", "padded", "empty diagonal", "blank diagonal", "empty margins"],
+    ids=[
+        "plain",
+        "padded",
+        "empty diagonal",
+        "blank diagonal",
+        "empty margins",
+        "empty first column",
+        "notes",
+        "row numbers",
+    ],
 )
 def test_untidy_csv_gives_the_same_matrix(text):
     assert_array_equal(read(csv(text)), MATRIX)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize(
+    ("header", "classes"), [("true", ["a", "b"]), ("defect", ["a", "b"]), ("class", [0, 1])]
+)
+def test_frames_of_any_library_are_read_by_name_in_any_column_order(frame, header, classes):
+    columns = [(header, classes[::-1]), (str(classes[0]), [5, 0]), (str(classes[1]), [0, 2])]
+    for order in permutations([*columns, ("why", ["a recall", "waste"])]):
+        assert_array_equal(read(frame(dict(order)), classes), [[0, 2], [5, 0]])
+
+
+def test_frame_without_row_labels_is_read_only_in_sorted_order():
+    assert_array_equal(read(pl.DataFrame(MATRIX, CLASSES, orient="row")), MATRIX)
+
+
+def test_xarray_is_read_by_its_coordinates():
+    xarray = pytest.importorskip("xarray")
+    cost = xarray.DataArray(MATRIX, {"true": CLASSES, "predicted": CLASSES})
+    assert_array_equal(read(cost[::-1, [1, 0, 2]]), MATRIX)
 
 
 @pytest.mark.parametrize(
@@ -120,8 +159,10 @@ def test_labels_that_differ_only_in_spelling_stay_apart():
         (csv(CSV.replace(",", ";")), "no prices.*sep"),
         (csv("true,a,b,c\n"), "no prices"),
         (csv("class,price\na,\nb,\nc,\n"), "no prices"),
-        (csv(CSV, index_col=None), "first column.*index_col=0"),
-        (csv("class,price\na,1\nb,2\nc,5\n", index_col=None), "index_col"),
+        (csv("class,price,count\na,1,9\nb,2,9\nc,5,9\n"), "keep only the labels and 'price'"),
+        (csv(CSV.replace("true,a", "true,A")), "true class 'a' and the column 'A'"),
+        (csv("true,a,b,c,refer\na,0,1,1,$1\nb,1,0,1,$1\nc,1,1,0,$1\n"), r"is '\$1', not a finite"),
+        (pl.DataFrame({"b": [1, 0, 1], "a": [0, 1, 1], "c": [1, 1, 0]}), 'Add a column "true"'),
         (csv("Costs,,,\n" + CSV), "skiprows"),
         (csv(CSV + "Total,53,21.5,6\n"), "predicted as 'Total'"),
         (csv(CSV + "a,0,1,1\n"), r"\['a'\] more than once"),
@@ -189,7 +230,35 @@ def test_negative_regrets_of_a_sample_count_as_zero():
     assert_array_equal(sample_regrets(costs, np.array([0, 0, 1])), [[0, 75], [0, 0], [5, 0]])
 
 
-@pytest.mark.parametrize("shape", [(4,), (4, 2), (2, 2), (3, 2, 2), (4, 2, 3)])
+@pytest.mark.parametrize("shape", [(4,), (4, 2), (2, 2), (3, 2, 2), (4, 2, 3), (4, 3, 3)])
 def test_sample_cost_must_be_one_square_matrix_per_sample(shape):
-    with pytest.raises(ValueError, match=r"need \(4, 2, 2\)"):
-        check_sample_cost(np.ones(shape), 4, 2)
+    with pytest.raises(ValueError, match=r"sample_cost has (shape|3 columns|3 rows)"):
+        check_sample_cost(np.ones(shape), 4, np.arange(2))
+
+
+def test_linear_estimators_leave_out_other_actions_with_a_warning_at_the_callers_line():
+    cost = {label: {"refer": 0.1} | row for label, row in BY_LABEL.items()}
+    with pytest.warns(UserWarning, match=r"\['refer'\].*MatrixClassifierCV") as caught:
+        assert_array_equal(fit(cost, CLASSES * 3).coef_, fit(MATRIX, CLASSES * 3).coef_)
+    assert caught[0].filename == __file__
+
+
+def test_linear_estimators_refuse_a_cost_that_prices_no_class():
+    with pytest.raises(ValueError, match=r"no column for the classes.*MatrixClassifierCV"):
+        fit({"a": {"ship": 0, "scrap": 1}, "b": {"ship": 9, "scrap": 0}}, ["a", "b"] * 3)
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        dict(zip(np.array(["a", "b", "x"]), [1, 2, 3])),
+        dict(zip(np.array(CLASSES), np.array([1, np.nan, 3]))),
+        {label: {np.str_("a"): 1} for label in np.array(CLASSES)} | {"c": {np.int64(3): 1}},
+        pd.Series([1, 2, 3], np.array([4, 4, 5])),
+        np.str_("even"),
+    ],
+)
+def test_messages_print_labels_plainly(cost):
+    with pytest.raises(ValueError, match="cost") as refusal:
+        fit(cost, list(np.array(CLASSES * 3)))
+    assert "np." not in str(refusal.value)
