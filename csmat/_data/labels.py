@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 from unicodedata import normalize
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
@@ -95,7 +95,7 @@ def is_missing(value: object) -> bool:
 def spelling(label: Hashable) -> Hashable:
     """What a label has in common with the ways a CSV or JSON file may spell it."""
     if isinstance(label, bytes):
-        label = label.decode()
+        label = label.decode(errors="surrogateescape")
     if not isinstance(label, str):
         return label
     text = normalize("NFC", label).strip()

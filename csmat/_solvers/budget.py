@@ -54,7 +54,7 @@ def _caps(budget: Any, actions: Sequence[Hashable], n: int) -> np.ndarray:
             raise ValueError(
                 f"budget[{key!r}] is {share!r}, but must be a share of the batch from 0 to 1."
             )
-        caps[at] = floor(share * n * (1 + SHARE_SLACK))
+        caps[at] = floor(float(share) * n * (1 + SHARE_SLACK))
     return caps
 
 

@@ -30,7 +30,7 @@ def interval(
     # How far the mean moves when a group is left out.
     pulls = np.bincount(groups, weights * (differences - mean))[counted] / (1 - shares[counted])
     pulls *= np.sqrt(1 - 1 / len(pulls))
-    freedom = max(1 / (shares @ shares) - 1, 1)
+    freedom = max(1 / float(shares @ shares) - 1, 1)
     least, most = (weights * (bound - mean) for bound in bounds)
     below, above = _reach(-pulls, -least.min(), freedom), _reach(pulls, most.max(), freedom)
     return float(mean - below), float(mean + above)
