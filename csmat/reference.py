@@ -251,3 +251,28 @@ def squared_hinge(
         objective.append(J(x))
     x = x.reshape(K, -1)
     return Model(x[:, :-1].reshape(K, d1, d2), x[:, -1], np.array(objective))
+
+
+def bin_columns(table: np.ndarray, columns: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """(features, n): how many of a feature's edges lie below the value in its column."""
+    return (edges[:, None, :] < table.T[columns, :, None]).sum(axis=2)
+
+
+def add_trees(
+    bins: np.ndarray,
+    sizes: np.ndarray,
+    classes: np.ndarray,
+    features: np.ndarray,
+    rules: np.ndarray,
+    leaves: np.ndarray,
+    scores: np.ndarray,
+) -> np.ndarray:
+    """`scores` (K, n) plus the leaves that samples reach. Split s of a tree opens leaf s + 1."""
+    scores, splits, outputs = scores.copy(), zip(features, rules.astype(int)), iter(leaves)
+    for size, k in zip(sizes.astype(int), classes):
+        reached = np.zeros(bins.shape[1], int)
+        for s in range(size):
+            feature, (parent, shift, limit) = next(splits)
+            reached[(reached == parent) & ((bins[feature] + shift) % 256 > limit)] = s + 1
+        scores[k] += np.array([next(outputs) for _ in range(size + 1)])[reached]
+    return scores
