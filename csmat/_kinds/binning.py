@@ -74,7 +74,7 @@ class Cuts:
         return Cuts(self.columns[kept], self.edges[kept], self.gappy[kept])
 
     def state(self) -> State:
-        return {"columns": self.columns, "edges": self.edges, "gappy": self.gappy.view(np.uint8)}
+        return {"columns": self.columns, "edges": self.edges, "gappy": self.gappy}
 
     @classmethod
     def restore(cls, section: Section, part: Part) -> "Cuts":
@@ -82,8 +82,8 @@ class Cuts:
         edges = section.array("edges", np.float64, len(columns), None)
         section.require(0 < edges.shape[1] < MOST_BINS, "edges", "make bins that fit in a byte")
         section.require((edges[:, 1:] >= edges[:, :-1]).all(), "edges", "ascend")
-        gappy = section.array("gappy", np.uint8, len(columns))
-        return cls(columns, np.ascontiguousarray(edges), gappy > 0)
+        gappy = section.array("gappy", np.bool_, len(columns))
+        return cls(columns, np.ascontiguousarray(edges), gappy)
 
 
 def _columns(section: Section, suitable: np.ndarray) -> np.ndarray:

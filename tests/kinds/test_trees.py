@@ -108,8 +108,8 @@ def test_threads_change_nothing_and_print_nothing(fitted, capfd):
 
 
 def test_closed_workers_stop_the_training():
-    workers = Workers(1)
-    workers.closed.set()
+    with Workers(1) as workers:
+        pass
     with pytest.raises(InterruptedError):
         run(*mixed(100), workers=workers)
 
