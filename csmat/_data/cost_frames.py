@@ -35,7 +35,6 @@ def is_blank(cell: Any) -> bool:
 def read_frame(table: Any, name: str) -> dict:
     """{label: price} or {true: {action: price}}, without empty margins and notes."""
     index, columns = _index_and_columns(table, name)
-    columns = {key: cells for key, cells in columns.items() if not _is(_NOTES_HEADER, key)}
     rows = [at for at, row in enumerate(zip(*columns.values())) if any(map(_is_price, row))]
     if not rows:
         raise ValueError(f"{name} is a table with no prices. {READING}")
@@ -48,9 +47,11 @@ def read_frame(table: Any, name: str) -> dict:
         )
     _refuse_repeats(true, name)
     prices = _price_columns(columns, true, name)
+    actions = [key.strip() if isinstance(key, str) and key not in true else key for key in prices]
+    _refuse_repeats(actions, name)
     if len(prices) == 1:
         return dict(zip(true, *prices.values()))
-    return {label: dict(zip(prices, row)) for label, *row in zip(true, *prices.values())}
+    return {label: dict(zip(actions, row)) for label, *row in zip(true, *prices.values())}
 
 
 def _index_and_columns(table: Any, name: str) -> tuple[Any, Columns]:
@@ -62,6 +63,10 @@ def _index_and_columns(table: Any, name: str) -> tuple[Any, Columns]:
     if table.ndim == 1:
         return table.index, {"price": table.tolist()}
     _refuse_repeats(plain(table.columns), name)
+    if table.index.name not in (None, *table.columns) and not _is(_LABEL_HEADER, table.index.name):
+        titled = [cells for key, cells in table.items() if _is(_LABEL_HEADER, key)]
+        if titled and not any(map(_is_price, titled[0])):  # index_col=0 took another column
+            table = table.reset_index()
     return table.index, dict(zip(plain(table.columns), (c.tolist() for _, c in table.items())))
 
 
@@ -98,34 +103,40 @@ def _label_columns(columns: Columns, row_numbers: list) -> list[Hashable]:
         for key in headers
         if _is(_LABEL_HEADER, key) and not (classes_are_flags and spelling(key) is True)
     ]
-    text = [key for key, cells in columns.items() if not any(map(_is_price, cells))]
-    text = [key for key in text if not all(map(is_blank, columns[key]))]
-    # Prices can spell the classes by chance, so where there is an index they must come first.
-    eligible = [*text, *(headers[:1] if row_numbers else headers)]
-    matching = [
+    text = [
         key
-        for key in eligible
-        if -1 not in locate(columns[key], [header for header in headers if header != key])
-        and len(set(columns[key])) == len(columns[key])
+        for key, cells in columns.items()
+        if not (any(map(_is_price, cells)) or all(map(is_blank, cells)) or _is(_NOTES_HEADER, key))
     ]
+    numeric = headers
+    if row_numbers:  # prices can spell the classes by chance, so the index has the benefit of doubt
+        numeric = [key for key in headers[:1] if locate([key], row_numbers) == [-1]]
+
+    def lists_headers(key: Hashable) -> bool:
+        others = [header for header in headers if header != key]
+        return len(set(columns[key])) == len(columns[key]) and -1 not in locate(
+            columns[key], others
+        )
+
+    found = [*filter(lists_headers, text), *titled, *filter(lists_headers, numeric)]
     if row_numbers and -1 not in locate(row_numbers, headers):
-        return titled + matching
-    return titled + matching + text + [key for key in headers[:1] if _is(_NO_HEADER, key)]
+        return found
+    return found + text + [key for key in headers[:1] if _is(_NO_HEADER, key)]
 
 
 def _price_columns(columns: Columns, true: list, name: str) -> Columns:
     # A class's column stays even if empty: without it, a 2 x 2 matrix would read as prices.
+    classes = {key for key, at in zip(columns, locate(columns, true)) if at >= 0}
     prices = {
-        key: cells
-        for (key, cells), at in zip(columns.items(), locate(columns, true))
-        if at >= 0 or (any(map(_is_price, cells)) and not _numbers_rows(key, cells))
+        key: cells for key, cells in columns.items() if key in classes or _holds_prices(key, cells)
     }
     if not prices:
         raise ValueError(f"{name} is a table with no prices. {READING}")
-    for key, at in zip(prices, locate(prices, true)):
-        if at < 0 and len(prices) > 1 and _is(_NO_HEADER, key):
+    actions = [key for key in prices if key not in classes] if len(prices) > 1 else []
+    for key in actions:
+        if _is(_NO_HEADER, key):
             raise ValueError(f"{name} has a column of prices without a name. {READING}")
-        if at < 0 and len(prices) > 1 and _is(_PRICE_HEADER, key):
+        if _is(_PRICE_HEADER, key):
             raise ValueError(
                 f"{name} has numbers in the columns {list(prices)}, which would be read as "
                 f"actions. For one price per class, keep only the labels and {key!r}."
@@ -133,8 +144,10 @@ def _price_columns(columns: Columns, true: list, name: str) -> Columns:
     return prices
 
 
-def _numbers_rows(header: Hashable, cells: list) -> bool:
-    return _is(_NO_HEADER, header) and cells == list(range(len(cells)))
+def _holds_prices(header: Hashable, cells: list) -> bool:
+    if _is(_NO_HEADER, header) and cells == list(range(len(cells))):
+        return False  # the row numbers that to_csv writes
+    return (all if _is(_NOTES_HEADER, header) else any)(map(_is_price, cells))
 
 
 def _is_price(cell: Any) -> bool:

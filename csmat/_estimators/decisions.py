@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from .._data.costs import Cost, Prices
 from .._data.pricing import Pricing
@@ -37,10 +37,11 @@ class Decider:
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Logits of shape (n, K), or for two classes the log odds of ``classes_[1]``.
 
-        They measure confidence, and do not depend on the cost.
+        They do not depend on the cost. The logits are the logarithms of the probabilities, so
+        each column ranks the samples as `predict_proba` does.
         """
         logits = self._batch_logits(X)
-        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else log_softmax(logits, axis=1)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Calibrated class probabilities, of shape (n, K). They do not depend on the cost."""

@@ -20,7 +20,7 @@ from .._data.labels import locate, plain
 
 SHARE_SLACK = 1e-12  # 0.29 * 100 is 28.999999999999996, and must allow 29 rows
 ROUNDING = 1e-12  # of the largest gain: a smaller gain may be an artefact, and could go on for ever
-SHRINK = 4  # from one size of block to the next; 2 and 8 were no faster
+SHRINK = 4  # from one size of block to the next: few sizes, and few exchanges at each
 REACH = 8  # blocks of rows per pair of actions that a finer search keeps: twice what it should need
 
 

@@ -6,7 +6,8 @@ give its quantiles. Two corrections keep the coverage where a plain bootstrap lo
 
 - Few groups: the spread is the jackknife's, and the quantile is widened as Student's t is.
 - Rare, dear errors, which the test set may lack altogether: each end of the interval allows for
-  part of one more sample with the most extreme difference that the prices permit.
+  part of one more sample with the most extreme difference that the prices permit. Where a
+  group's samples go wrong together, it is a clump of as many as move together.
 """
 
 import numpy as np
@@ -27,11 +28,15 @@ def interval(
     mean = weights @ differences
     shares = np.bincount(groups, weights)
     counted = shares > 0
+    residuals = weights * (differences - mean)
+    totals = np.bincount(groups, residuals)[counted]
     # How far the mean moves when a group is left out.
-    pulls = np.bincount(groups, weights * (differences - mean))[counted] / (1 - shares[counted])
-    pulls *= np.sqrt(1 - 1 / len(pulls))
+    pulls = totals / (1 - shares[counted]) * np.sqrt(1 - 1 / len(totals))
     freedom = max(1 / float(shares @ shares) - 1, 1)
-    least, most = (weights * (bound - mean) for bound in bounds)
+    varies = np.ptp(differences[weights > 0]) > 0
+    # The design effect: how many samples move as one.
+    clump = max(totals @ totals / (residuals @ residuals), 1) if varies else 1
+    least, most = (clump * weights * (bound - mean) for bound in bounds)
     below, above = _reach(-pulls, -least.min(), freedom), _reach(pulls, most.max(), freedom)
     return float(mean - below), float(mean + above)
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from csmat import CsMcMatMHKS
-from csmat._data.costs import check_sample_cost, estimator_cost, sample_regrets
+from csmat._data.costs import as_mapping, check_sample_cost, estimator_cost, sample_regrets
 
 CLASSES = ["a", "b", "c"]
 MATRIX = [[0, 1.5, 2], [3, 0, 4], [50, 20, 0]]
@@ -93,6 +93,7 @@ def test_every_form_of_matrix_is_true_by_predicted(cost):
         "," + CSV.replace("\n", "\n,"),
         CSV.replace("\n", ",see the contract\n"),
         csv(CSV, index_col=None).to_csv(),
+        csv(CSV, index_col=None)[["c", "true", "b", "a"]].to_csv(index=False),
     ],
     ids=[
         "plain",
@@ -103,6 +104,7 @@ def test_every_form_of_matrix_is_true_by_predicted(cost):
         "empty first column",
         "notes",
         "row numbers",
+        "labels second",
     ],
 )
 def test_untidy_csv_gives_the_same_matrix(text):
@@ -117,6 +119,21 @@ def test_frames_of_any_library_are_read_by_name_in_any_column_order(frame, heade
     columns = [(header, classes[::-1]), (str(classes[0]), [5, 0]), (str(classes[1]), [0, 2])]
     for order in permutations([*columns, ("why", ["a recall", "waste"])]):
         assert_array_equal(read(frame(dict(order)), classes), [[0, 2], [5, 0]])
+
+
+def test_spaces_around_the_names_of_actions_do_not_count():
+    cost = as_mapping(csv("true, ship, scrap\nsound, 0, 4\ncracked, 90, 0\n"))
+    assert cost == {"sound": {"ship": 0, "scrap": 4}, "cracked": {"ship": 90, "scrap": 0}}
+
+
+@pytest.mark.parametrize("read_csv", [pd.read_csv, pl.read_csv])
+def test_classes_and_actions_may_have_the_names_of_headings(read_csv):
+    cost = as_mapping(read_csv(StringIO("label,note,comment,kind\n0,2,1,label\n5,0,1,note\n")))
+    assert cost["note"] == {"label": 5, "note": 0, "comment": 1}
+
+
+def test_prices_that_spell_the_columns_are_not_taken_for_labels():
+    assert as_mapping(pd.DataFrame([[1, 5, 3], [2, 0, 3]]))[1] == {0: 2, 1: 0, 2: 3}
 
 
 def test_frame_without_row_labels_is_read_only_in_sorted_order():

@@ -68,6 +68,11 @@ def test_decision_function_is_the_log_odds_whatever_the_cost():
     assert_allclose(oracle(REFER).decision_function(PROBA), logit(1 - CRACKED))
 
 
+def test_decision_function_of_several_classes_is_the_log_probabilities():
+    scores = oracle([1, 1, 30], [0, 1, 2]).decision_function([[1, 2, 7], [10, 30, 60]])
+    assert_allclose(np.exp(scores), [[0.1, 0.2, 0.7], [0.1, 0.3, 0.6]])
+
+
 def test_actions_without_classes_are_decided_and_the_likeliest_class_is_predicted():
     model = oracle(PARTS)
     assert model.actions_.tolist() == ["ship", "scrap", "inspect"]
