@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from datetime import date, time, timedelta
-from functools import cached_property
 from math import nan
 from numbers import Real
 from typing import Any
@@ -27,10 +26,13 @@ LEADING_ZERO = re.compile(r"0\d+")  # a postcode or the like
 HOLDS = "numbers", "grades", "categories", "unused"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Column:
     holds: str = "numbers"
     categories: Names = ()  # those of codes 1, 2 and so on
+
+    def __post_init__(self) -> None:
+        self._codes = {None: nan} | {name: code for code, name in enumerate(self.categories, 1)}
 
     @staticmethod
     def learn(
@@ -50,10 +52,6 @@ class Column:
     @property
     def n_codes(self) -> int:
         return len(self.categories) + 1 if self.holds == "categories" else 0
-
-    @cached_property
-    def _codes(self) -> dict[str | None, float]:
-        return {None: nan} | {name: code for code, name in enumerate(self.categories, 1)}
 
     def number(self, cell: Any) -> float:
         """A cell's value or code, or NaN for a gap. Raises ValueError for what cannot be one."""

@@ -55,6 +55,11 @@ class Frame:
         """Numbers with NaN for gaps, coded values, or an object array whose cells are arrays."""
         return _from_array(self.table[:, at], self.title(at))
 
+    def cells(self, at: int) -> np.ndarray:
+        """A column that should hold arrays, some or all of which may be missing."""
+        cells = self.column(at)
+        return objects([*cells.distinct, None])[cells.codes] if isinstance(cells, Coded) else cells
+
 
 class PandasFrame(Frame):
     """Read directly: narwhals has no type for object columns, and is slower on a single row."""

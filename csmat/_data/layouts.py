@@ -70,10 +70,10 @@ class Layout:
             flat = len(self.shape) == 1 and array.shape[1] % n_channels == 0
             array = array.reshape(len(array), n_channels if flat else 1, -1)
         shape = array[0].shape if array.dtype == object else _grey(array.shape[1:])
-        if stack.channels or array.dtype == object:
-            time_first = stack.channels_last
-        else:
-            time_first = shape[-1] == n_channels if self.time_first else False
+        time_first = stack.channels_last
+        if not stack.channels and array.dtype != object:
+            # The axis that held the channels in training, unless only the other one fits.
+            time_first = shape[-1] == n_channels and (self.time_first or shape[0] != n_channels)
         if len(shape) != 2 or shape[time_first] != n_channels or not prod(array.shape):
             raise ValueError(
                 f"The samples of {where} have shape {shape}, but {OWNER} was fitted on series of "
@@ -85,8 +85,7 @@ class Layout:
 
     def as_given(self, arrays: np.ndarray, part: Matrix) -> np.ndarray:
         """Arrays of (n, *part.shape) in the layout of the user's samples."""
-        if part.colour_last or self.time_first:
-            arrays = np.moveaxis(arrays, 1, -1)
+        arrays = arrays.swapaxes(1, 2) if self.time_first else part.as_raw(arrays)
         return arrays.reshape(len(arrays), *self.shape)
 
     def state(self) -> State:
@@ -162,9 +161,10 @@ def shape_error(shape: tuple[int, ...], expected: tuple[int, ...], where: str = 
 
 
 def _grey(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """A sample's shape without a colour axis of length one."""
-    if len(shape) == 3 and 1 in (shape[0], shape[2]):
-        return shape[:2] if shape[2] == 1 else shape[1:]
+    """A sample's shape without an axis of length one, such as a grey image's colour."""
+    for axis in (2, 0, 1) if len(shape) == 3 else ():
+        if shape[axis] == 1:
+            return shape[:axis] + shape[axis + 1 :]
     return shape
 
 

@@ -38,7 +38,7 @@ class Matrix:
         part = Matrix.unbounded(shape)
         part.name, part.ragged, part.colour_last = name, ragged, colour_last
         part.mends_spikes, part.takes_gaps = not lenient, True
-        cells = _padded(drawn) if drawn.dtype == object else part._arranged(drawn)
+        cells = part.arranged(drawn)
         if ragged:
             lengths = _lengths(cells)
             part.typical = np.zeros((shape[0], _typical_length(lengths[lengths > 0])))
@@ -76,10 +76,12 @@ class Matrix:
         return np.zeros(self.shape[0], np.intc)
 
     def read(self, raw: np.ndarray) -> Values:
-        cells = _padded(raw) if raw.dtype == object else self._arranged(raw)
+        cells = self.arranged(raw)
         if not self.ragged:
             return Values(*self._tamed(cells))
-        lengths = self.lengths(cells)
+        lengths = _lengths(cells)
+        # A series with no value at all is a gap of the typical length.
+        lengths = np.where(lengths, lengths, self.shape[1]).astype(np.intc)
         longest = lengths.max(initial=1)
         steps = np.minimum(np.arange(longest), lengths[:, None, None] - 1)
         cells = np.take_along_axis(cells, steps.clip(max=cells.shape[2] - 1), axis=2)
@@ -89,12 +91,27 @@ class Matrix:
         numbers = resampled(padded, lengths, self.shape[1])
         return Values(numbers, gaps, padded=padded, lengths=lengths)
 
-    def lengths(self, cells: np.ndarray) -> np.ndarray:
-        """Of series padded with NaN. One with no value at all is a gap of the typical length."""
-        lengths = _lengths(cells)
-        return np.where(lengths, lengths, self.shape[1]).astype(np.intc)
+    def own_cells(self, raw: np.ndarray) -> np.ndarray:
+        """The one sample of `raw` with its channels first, its gaps, and no padding."""
+        cells = self.arranged(raw)
+        if not self.ragged:
+            return cells[0]
+        (length,) = _lengths(cells)
+        return cells[0, :, :length] if length else np.full(self.shape, np.nan)
 
-    def _arranged(self, raw: np.ndarray) -> np.ndarray:
+    def typical_like(self, cells: np.ndarray) -> np.ndarray:
+        """The typical sample, stretched to the length of these cells."""
+        if not self.ragged:
+            return self.typical
+        return resampled(self.typical[None], np.array(self.shape[1:]), cells.shape[1])[0]
+
+    def as_raw(self, cells: np.ndarray) -> np.ndarray:
+        return cells.transpose(0, 2, 3, 1) if self.colour_last else cells
+
+    def arranged(self, raw: np.ndarray) -> np.ndarray:
+        """Raw samples as one array with the channels first, in which NaN pads a series."""
+        if raw.dtype == object:
+            return _padded(raw)
         cells = readable(raw)
         if self.colour_last:
             return cells.transpose(0, 3, 1, 2)

@@ -1,7 +1,6 @@
 """The ordinary range of each column or channel, and which values lie outside it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -24,13 +23,19 @@ _SIZES = np.concatenate([_NINES, np.array(_NINES, np.float32), _INTEGER_ENDS])
 FILL_CODES = np.unique([*_SIZES, *-_SIZES, -99, -99.9, -99.99])
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Ranges:
     """Three nested intervals per channel, each stored as (2, channels): lows, then highs."""
 
     usual: np.ndarray  # values are clipped to it
     seen: np.ndarray  # beyond it, a fill code or a lone spike is a gap
     possible: np.ndarray  # beyond it, any value is a gap
+
+    def __post_init__(self) -> None:
+        # The interval in which nothing happens to a value.
+        lows, highs = zip(self.usual, self.seen)
+        self._calm = np.array([np.maximum(*lows), np.minimum(*highs)])
+        self._holds_bytes = self._calm[0].max() <= 0 and self._calm[1].min() >= 255
 
     @staticmethod
     def learn(cells: np.ndarray, lenient: bool) -> "Ranges":
@@ -72,16 +77,6 @@ class Ranges:
             return self
         ends = np.array([np.zeros(len(chosen)), np.broadcast_to(high, len(chosen))])
         return Ranges(*np.where(chosen, ends, [self.usual, self.seen, self.possible]))
-
-    @cached_property
-    def _calm(self) -> np.ndarray:
-        """The interval in which nothing happens to a value."""
-        lows, highs = zip(self.usual, self.seen)
-        return np.array([np.maximum(*lows), np.minimum(*highs)])
-
-    @cached_property
-    def _holds_bytes(self) -> bool:
-        return bool(self._calm[0].max() <= 0 and self._calm[1].min() >= 255)
 
     def suspects(self, cells: np.ndarray) -> np.ndarray:
         """Which of (samples, channels, ...) may hold a gap or a value to tame."""

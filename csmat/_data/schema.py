@@ -1,7 +1,6 @@
 """What a model knows of its samples: their parts, and where each lies in the user's container."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -48,7 +47,7 @@ class MatrixField:
     def raw(self, frame: Frame) -> np.ndarray:
         if not self.positions:
             return self.layout.raw(Stack(_encoded(frame)), self.part, "X")
-        stacks = [_stacked(frame, at, frame.column(at)) for at in self.positions]
+        stacks = [stack(frame.cells(at), frame.title(at)) for at in self.positions]
         titles = ", ".join(map(frame.title, self.positions))
         return self.layout.raw(_joined(stacks, titles), self.part, titles)
 
@@ -95,11 +94,11 @@ class Schema:
         part = Matrix.unbounded(matrix_shape(sample_shape, shape))
         return Schema((MatrixField(part, Layout(sample_shape)),), names)
 
-    @cached_property
+    @property
     def parts(self) -> list[Part]:
         return [field.part for field in self.fields]  # type: ignore[misc]
 
-    @cached_property
+    @property
     def sample_shape(self) -> tuple[int, ...]:
         """Of one sample as the user gives it, which for several parts is a row of a table."""
         first = self.fields[0]
@@ -210,7 +209,7 @@ def _learn_columns(
             raw[:, len(columns)] = column.numbers(cells, frame.title(at))
             columns[at] = column
         else:
-            held = _stacked(frame, at, cells)
+            held = stack(cells, frame.title(at))
             signals.setdefault(_series_lengths(held) or at, {})[at] = held
     if len(signals) + bool(columns) > MAX_PARTS:
         raise ValueError(
@@ -261,12 +260,6 @@ def _encoded(
     for place, (at, column) in enumerate(zip(positions, columns)):
         raw[:, place] = column.numbers(frame.column(at), frame.title(at))
     return raw
-
-
-def _stacked(frame: Frame, at: int, cells: np.ndarray | Coded) -> Stack:
-    if isinstance(cells, Coded):
-        cells = objects([*cells.distinct, None])[cells.codes]
-    return stack(cells, frame.title(at))
 
 
 def _series_lengths(held: Stack) -> tuple[int, ...] | None:

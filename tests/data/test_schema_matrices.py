@@ -182,7 +182,7 @@ def test_list_columns_are_parts_too(hold, series):
         ([*SERIES, "lost"], "Sample 30 of X is 'lost'"),
         ([np.zeros(3), np.zeros(10**6 + 1)], "Sample 1 of X has 1,000,001 steps"),
         ([frame.assign(note="a") for frame in frames(SERIES)], "Sample 0 of X is not an array of"),
-        (np.where(SIGNALS == SIGNALS[7, 1, 2], np.inf, SIGNALS), "infinity"),
+        (np.where(SIGNALS > 2, np.inf, SIGNALS), "infinity"),
         (np.zeros((4, 2, 2, 2, 2)), "must be series, matrices or colour"),
         (np.zeros((4, 0, 3)), "empty"),
         (np.zeros(4), "Reshape your data"),

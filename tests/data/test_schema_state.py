@@ -66,6 +66,7 @@ def damaged_fields(fields):
 
 
 @each_form
+@pytest.mark.filterwarnings("ignore:X has feature names")
 def test_a_damaged_schema_is_refused_or_harmless(X):
     fields, arrays = split(learn(X).state())
     cases = [(damaged, arrays) for damaged in damaged_fields(fields)]
@@ -80,7 +81,7 @@ def test_a_damaged_schema_is_refused_or_harmless(X):
             refused += 1
             continue
         raws = []
-        with suppress(ValueError, UserWarning):
+        with suppress(ValueError):
             raws = schema.split(X)
         for part, raw in zip(schema.parts, raws):
             numbers = part.read(raw).numbers
