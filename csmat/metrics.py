@@ -293,12 +293,12 @@ def _classes_of(proba: Any, labels: Any, table: _costs.CostTable, n: int) -> tup
         classes = class_order(labels)
         columns = locate(classes, headers or [])
         return classes, slice(None) if -1 in columns or headers == list(range(n)) else columns
+    if headers is not None and not table.is_positional:
+        return headers, slice(None)
     if table.true is None:
-        if headers and table.is_positional and headers != _sorted(headers):
+        if headers and headers != _sorted(headers):
             table.check_order(_sorted(headers), own_order=True)
         return list(range(n)), slice(None)
-    if headers is not None:
-        return headers, slice(None)
     classes = _sorted(table.true)
     numeric = not any(isinstance(spelling(label), str) for label in classes)
     if numeric and has_own_order(classes):

@@ -2,6 +2,8 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
@@ -179,7 +181,10 @@ def test_integer_classes_stay_integers_beside_a_named_action():
 
 def test_decide_reads_the_classes_from_a_frame_of_probabilities():
     proba = pd.DataFrame(DOOR_PROBA, columns=["in", "out"])[["out", "in"]]
-    assert decide(proba, DOOR).tolist() == ["in", "refer", "out"]
+    for frame in proba, pl.from_pandas(proba), pa.table(proba):
+        assert decide(frame, DOOR).tolist() == ["in", "refer", "out"]
+        assert decide(frame, DOOR, labels=["in", "out"]).tolist() == ["in", "refer", "out"]
+        assert decide(frame).tolist() == ["in", "in", "out"]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import get_config
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from .._data.costs import Cost, CostTable
@@ -73,7 +74,7 @@ def _innermost(estimator: Any, X: Any) -> tuple[Any, Any]:
     """The model inside searches and pipelines, and its input. They hide its other methods."""
     if hasattr(estimator, "best_estimator_"):
         return _innermost(estimator.best_estimator_, X)
-    if not hasattr(estimator, "steps"):
+    if not isinstance(estimator, Pipeline):
         return estimator, X
     *steps, last = (step for _, step in estimator.steps)
     for step in steps:

@@ -74,6 +74,19 @@ def test_training_matches_costs_by_label_even_if_a_class_is_missing():
         assert_allclose(MatrixClassifier().fit(X, y, sample_cost=costs).coef_, expected)
 
 
+def test_labels_reach_the_chunks_of_a_dask_fit():
+    distributed, da = pytest.importorskip("distributed"), pytest.importorskip("dask.array")
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 3)), np.array(["bad", "good"] * 20)
+    prices = {"bad": {"good": rng.uniform(1, 9, 40)}, "good": {"bad": 1}}
+    costs = sample_costs(prices, labels=["good", "bad"])
+    local = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1"}
+    with distributed.Client(n_workers=1, dashboard_address=None, **local):
+        lazy = MatrixClassifier(tol=1e-9).fit(da.from_array(X, (15, 3)), y, sample_cost=costs)
+    expected = MatrixClassifier(tol=1e-9).fit(X, y, sample_cost=np.asarray(sample_costs(prices)))
+    assert_allclose(lazy.coef_, expected.coef_, atol=1e-4)
+
+
 def test_actions_need_not_be_classes():
     prices = {"good": {"ship": 0, "scrap": 4}, "bad": {"scrap": 0, "ship": [2, 90, 80]}}
     costs, proba = sample_costs(prices), [[0.5, 0.5]] * 3

@@ -188,6 +188,9 @@ OWN_ORDERS = {
     "categorical": pd.Categorical([3, 1, 2] * 9, [3, 1, 2], ordered=True),
     "polars": pl.Series(GRADES * 9, dtype=pl.Enum(GRADES)),
     "arrow": pa.DictionaryArray.from_arrays([0, 1, 2] * 9, GRADES, ordered=True),
+    "chunked": pa.chunked_array(
+        [pa.DictionaryArray.from_arrays([0, 1, 2] * 9, GRADES, ordered=True)]
+    ),
     "digits": ["1", "2", "10"] * 9,
     "negative": ["-2", "-1", "0"] * 9,
     "numbered": ["grade 1", "grade 2", "grade 10"] * 9,
