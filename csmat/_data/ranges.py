@@ -12,7 +12,9 @@ LARGEST = float(np.finfo(np.float64).max)
 TAIL = 0.01  # the share of samples at each end that does not set the range for clipping
 FAR = 3  # spans beyond the range: 16 standard deviations for normal data
 ABSURD = 1e3  # spans beyond the widest range; the heavy tails of real tables stay within it
+LIGHT = 7  # interquartile ranges in the widest range; a normal one has 3 to 6
 ENOUGH = 12  # samples, for the pools at the two ends not to overlap
+MANY = 100  # samples, for a heavy tail to have shown itself
 SORTED_CELLS = 2**9  # per channel, which place its bulk well enough
 VOID = 20  # spans between a repeated value and all others, which make it a sentinel
 
@@ -52,7 +54,8 @@ class Ranges:
         spare = (counts > POOLED + 2).astype(int)  # fewer would leave both ends the same pool
         widest = pooled_range(spare)
         central = pooled_range(np.maximum(spare, (TAIL * counts).astype(int)))
-        blank = np.equal(*pooled_range(counts // 4)) & (counts > 0)
+        quartiles = pooled_range(counts // 4)
+        blank = (quartiles[0] == quartiles[1]) & (counts > 0)
         if cells.shape[2] > 1 and blank.any():
             # A row that is mostly blank, like an image's margin, may hold what the others do.
             overall = np.array([[widest[0].min()], [widest[1].max()]])
@@ -63,6 +66,12 @@ class Ranges:
         possible = _widened(widest, ABSURD * (10 if lenient else 1))
         seen = np.where(counts < ENOUGH, possible, _widened(widest, far))
         usual = np.where(lenient | (counts < ENOUGH), possible, _widened(central, far))
+        if cells.shape[2] == 1 and not lenient:
+            # Clipping would keep a slip of the pen as an extreme, where a column has no such tail.
+            light = np.ptp(widest, axis=0) < LIGHT * np.ptp(quartiles, axis=0)
+            nearer = _widened(widest, np.where(counts < MANY, 10 * far, far))
+            tailless = np.array([light | (widest[0] >= 0), light]) & (counts >= ENOUGH)
+            possible = np.where(tailless, nearer, possible)
         # Whatever was stored about so few values would give them away.
         scarce = counts < min(POOLED, len(cells) / 2)
         return Ranges(usual.clip(*possible), seen, possible).fixed(scarce, 0)

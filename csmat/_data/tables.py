@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from .containers import Names
+from .fills import Fills
 from .parts import Form, Values
 from .ranges import ENOUGH, POOLED, Ranges, learnable, mean_of_ranks
 from .samples import readable, refuse_non_finite
@@ -27,6 +28,7 @@ class Table:
     gappy: np.ndarray
     ranges: Ranges
     typical: np.ndarray  # a middling value or the commonest code
+    fills: Fills
     takes_gaps: bool = True
 
     @staticmethod
@@ -39,18 +41,29 @@ class Table:
         ranges = Ranges.learn(cells[:, :, None], lenient).fixed(coded, categories - 1)
         ranges = ranges.fixed(_identifiers(cells, columns), 0)
         gaps = ranges.gaps(cells)
-        ordered = np.sort(np.where(gaps, np.nan, ranges.clipped(cells)), axis=0)
+        cells = ranges.clipped(cells)
+        ordered = np.sort(np.where(gaps, np.nan, cells), axis=0)
         counts = len(cells) - gaps.sum(axis=0)
         # Nearly the median, but pooled over the middle tenth.
         pooled = np.maximum(POOLED, counts // 10)
         middle = mean_of_ranks(ordered, np.maximum(counts - pooled, 0) // 2, pooled)
         typical = np.where(coded, categories > 1, middle)
-        return Table(name, columns, categories, learnable(gaps, ~gaps), ranges, typical)
+        fills = Fills.learn(np.where(gaps | coded, 0, cells - typical))
+        return Table(name, columns, categories, learnable(gaps, ~gaps), ranges, typical, fills)
 
     @staticmethod
     def unbounded(columns: Names | None, width: int) -> "Table":
         none, ranges = np.zeros(width, np.intc), Ranges.unbounded(width)
-        return Table("", columns, none, none > 0, ranges, np.zeros(width), takes_gaps=False)
+        return Table(
+            "",
+            columns,
+            none,
+            none > 0,
+            ranges,
+            np.zeros(width),
+            Fills.none(width),
+            takes_gaps=False,
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -76,8 +89,11 @@ class Table:
             return whole
 
         missing = self.ranges.gaps(cells)
-        filled = np.where(missing, np.where(self.categories, 0, self.typical), cells)
-        tamed = self.ranges.clipped(filled)
+        tamed = self.ranges.clipped(cells)
+        np.copyto(tamed, self.typical * (self.categories == 0), where=missing)
+        if self.fills.precision.size and missing.any():
+            tamed = self.ranges.clipped(tamed + self.fills.shifts(tamed - self.typical, missing))
+        filled = np.where(missing, tamed, cells)
         return Values(
             among(numbers, tamed),
             among(np.zeros(numbers.shape, bool), missing) if missing.any() else None,
@@ -85,7 +101,12 @@ class Table:
         )
 
     def state(self) -> State:
-        arrays = {"gappy": self.gappy, "typical": self.typical, **self.ranges.state()}
+        arrays = {
+            "gappy": self.gappy,
+            "typical": self.typical,
+            **self.ranges.state(),
+            **self.fills.state(),
+        }
         return {"takes_gaps": self.takes_gaps, **arrays}
 
     @staticmethod
@@ -104,7 +125,16 @@ class Table:
             section.field("takes_gaps", bool),
         )
         ranges = ranges.fixed(coded, categories - 1)
-        return Table(name, columns, categories, gappy, ranges, typical, takes_gaps)
+        return Table(
+            name,
+            columns,
+            categories,
+            gappy,
+            ranges,
+            typical,
+            Fills.restore(section, coded),
+            takes_gaps,
+        )
 
 
 def _identifiers(cells: np.ndarray, columns: Names | None) -> np.ndarray:

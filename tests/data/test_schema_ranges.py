@@ -58,6 +58,14 @@ def test_a_tail_is_clipped_but_stays_visible():
     assert values.gaps is None
 
 
+def test_a_far_value_is_a_gap_only_where_its_column_has_no_such_tail():
+    X = noise(500, (2,))
+    X[:, 1] = np.exp(1.5 * X[:, 1])
+    values = read(learn(X), np.array([[500.0, 5000], [-500, -500]]))
+    assert values.gaps.tolist() == [[True, False], [True, True]]
+    assert values.untamed[0, 1] == 5000
+
+
 def test_a_lone_spike_is_bridged_and_a_burst_is_clipped():
     schema, X = learn(noise(100, (2, 30))), noise(1, (2, 30), 1)
     X[0, 0, 4] = X[0, 1, 10:14] = 300

@@ -130,6 +130,14 @@ def test_gaps_are_marked_and_filled_with_a_middling_value():
     assert values.numbers[0, 0] == pytest.approx(table["income"].median(), abs=1)
 
 
+def test_gaps_are_filled_from_the_columns_that_move_with_them():
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(500, 1)) + 0.05 * rng.normal(size=(500, 5))) * [1, -2, 30, 1, 1] + 1e6
+    holed = np.where(rng.random(X.shape) < 0.2, np.nan, X)
+    errors = (read(learn(X), holed).numbers - X) / X.std(axis=0)
+    assert errors[np.isnan(holed)].std() < 0.15
+
+
 def test_masked_none_and_nan_are_the_same_gap():
     X = np.random.default_rng(0).integers(9, size=(40, 3))
     schema, mask = learn(X), X == 4

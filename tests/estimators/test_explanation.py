@@ -79,12 +79,12 @@ def test_contributions_follow_named_channels_wherever_they_are():
     frames = FORMS["equal frames"]
     mixed = [frames[0][list("yzx")], frames[1][list("zxy")]]
     for frame in explained(learn(frames), mixed, odds):
-        assert frame.any().to_dict() == {"x": True, "y": False, "z": False}
+        assert (frame.abs() > 1e-12).any().to_dict() == {"x": True, "y": False, "z": False}
     for cube in CUBE[:2, ::-1], CUBE[:2].transpose("trial", "time", "axis"):
-        result = explained(learn(CUBE), cube, odds)
+        result = abs(explained(learn(CUBE), cube, odds)) > 1e-12
         assert result.sel(axis="x").all()
         assert not result.sel(axis=["y", "z"]).any()
-    result = explained(learn(CUBE), CUBE[:2].to_dataset("axis"), odds)
+    result = abs(explained(learn(CUBE), CUBE[:2].to_dataset("axis"), odds)) > 1e-12
     assert [bool(result[name].any()) for name in "xyz"] == [True, False, False]
 
 
