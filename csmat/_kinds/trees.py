@@ -7,6 +7,7 @@ from operator import methodcaller
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .._data.folds import Folds
 from .._data.parts import Part
@@ -21,6 +22,7 @@ LEAST_OVERLAP = 0.75  # of a fold's training samples, that its bundle must keep
 LIGHT = 0.01  # of a typical weight: lighter rows are thinned even in a small table
 EDGE_CELLS = 1_500_000  # values from which the bins are learnt
 FEWEST_DRAWN = 2_000  # rows, however wide the table
+MOST_FEATURES = 200  # of a wider table, each fit keeps those that say most on their own
 TREE_COLUMNS = 100  # one tree looks at no more
 
 # The work of a round is rows * (columns + ROW_WORK) * trees, over all fits.
@@ -48,20 +50,27 @@ class Style:
     rate: float
     bins: int
     settings: dict[str, Any]
-    most_samples: float = np.inf
+    most_cells: float = np.inf
 
 
 STYLES = [
     Style("best", 8, 0.15, 128, {"feature_fraction_bynode": 0.5, "min_data_in_leaf": 2 * POOLED}),
     # Random thresholds (Geurts et al. 2006) smooth the boundary, which matters with few samples.
-    Style("random", 20, 0.2, 64, {"extra_trees": True, "min_data_in_leaf": POOLED}, 20_000),
+    Style(
+        "random",
+        20,
+        0.2,
+        64,
+        {"extra_trees": True, "min_data_in_leaf": POOLED, "lambda_l2": 3},
+        300_000,
+    ),
 ]
 
 
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
     if part.form != "table":
         return []
-    styles = [style for style in STYLES if options.n_samples <= style.most_samples]
+    styles = [style for style in STYLES if options.n_samples * part.shape[0] <= style.most_cells]
     return [partial(Boosting, style, int(rng.integers(2**31))) for style in styles]
 
 
@@ -124,6 +133,21 @@ def _draw(
     return drawn, weights / weights.mean()
 
 
+def _telling(bins: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The features whose level or spread differs most between the classes, or all of a few."""
+    if len(bins) <= MOST_FEATURES:
+        return np.arange(len(bins))
+    shares = weights / weights.sum()
+    scaled = shares / np.sqrt(np.bincount(codes, shares)[codes])
+    by_class = csr_array((scaled, (codes, np.arange(len(codes)))))
+    explained = np.zeros(len(bins))
+    for block in slices(len(bins), len(codes)):
+        centred = bins[block] - (bins[block] @ shares)[:, None]
+        for term in centred, abs(centred) - (abs(centred) @ shares)[:, None]:
+            explained[block] += ((by_class @ term.T) ** 2).sum(axis=0) / (term**2 @ shares + 1e-9)
+    return np.sort(np.argsort(-explained, kind="stable")[:MOST_FEATURES])
+
+
 class Boosting:
     """A run of one style."""
 
@@ -176,8 +200,8 @@ class Boosting:
         tables: list[tuple[int, np.ndarray]] = []
         for fit in fits:
             trees = Trees.join(fit.grown)
-            own = trees.features >= len(self.cuts)
-            groups.append(replace(trees, features=trees.features + len(tables) * own))
+            numbers = fit.features + len(tables) * (fit.features >= len(self.cuts))
+            groups.append(replace(trees, features=numbers[trees.features]))
             tables += fit.tables
         intercepts = sum(weights.values()) * self.intercepts
         return Forest.pruned(self.cuts, tables, Trees.join(groups).scaled(factors), intercepts)
@@ -215,13 +239,15 @@ class _Fit:
                 self.tables.append((int(column), table))
                 train.append(bins)
                 test.append(table[test_level])
-        self.bins = np.ascontiguousarray(np.array(test)[:, repeats])
+        train_bins = np.array(train)
+        self.features = _telling(train_bins, codes, weights)
+        self.bins = np.array(test)[self.features].take(repeats, axis=1)
         self.scores = run.intercepts[:, None].repeat(len(repeats), axis=1)
         settings = run.style.settings | {
             "seed": int(rng.integers(2**30)),
-            "feature_fraction": min(TREE_COLUMNS / len(train), 1),
+            "feature_fraction": min(TREE_COLUMNS / len(self.features), 1),
         }
-        self.booster = Booster(np.array(train), codes, weights, run.intercepts, settings)
+        self.booster = Booster(train_bins[self.features], codes, weights, run.intercepts, settings)
         self.grown: list[Trees] = []
 
     def _read(

@@ -156,6 +156,12 @@ def test_thousands_of_categories_are_learnt_and_idle_ones_do_not_mislead():
     assert np.diff(logits(noise, X[:, 1:])).std() < 0.1
 
 
+def test_the_few_telling_columns_of_a_wide_table_are_found():
+    X = np.random.default_rng(0).normal(size=(900, 1500))
+    y = (X[:, 700] > 0.5) | (abs(X[:, 1400]) > 1.3)
+    assert error(run(X[:400], y[:400]), X[400:], y[400:]) < 0.06
+
+
 def test_rows_of_nearly_no_weight_are_ignored():
     X = np.random.default_rng(0).normal(size=(3000, 2))
     heavy = np.arange(3000) < 300
