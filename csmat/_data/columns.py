@@ -130,7 +130,7 @@ def _holds(met: list[tuple[Any, int]], title: str) -> str:
     """What a column is, from its distinct values and how often each was met."""
     texts = [value.strip() for value, _ in met if isinstance(value, str)]
     dated = len(texts) == len(met) and all(map(WRITTEN_DATE.fullmatch, texts))
-    if dated or any(isinstance(value, DATES) for value, _ in met):
+    if dated or any(isinstance(value, DATES) or hasattr(value, "to_timestamp") for value, _ in met):
         raise ValueError(
             f"X has dates or times in {title}. Turn them into numbers that will mean the same "
             "later, such as an age in days or the day of the week, or drop the column."

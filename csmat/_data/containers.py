@@ -1,6 +1,6 @@
 """Whatever holds the user's samples, as a `Frame` of columns or a `Stack` of arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from .labels import is_missing
 from .validation import check_samples, is_lazy
 
 Names = tuple[str, ...]
-ROWS = list, tuple
+ROWS = list, tuple, range
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Stack:
     array: np.ndarray
     channels: Names | None = None
     channels_last: bool = False  # as the names, or the axis that varies, show
+    steps: Names | None = None  # names along the other axis, as in a matrix of correlations
     dims: Names | None = None  # an xarray's names for the axes of a sample
 
 
@@ -129,6 +130,11 @@ def unpack(X: Any) -> Frame | Stack:
         return ArrowFrame(table, table.columns)
     if isinstance(table, nw.Series) or hasattr(X, "__array__"):
         return unpack(np.asarray(X))
+    if isinstance(X, Mapping | Iterator) or hasattr(X, "collect"):
+        raise TypeError(
+            f"X is a {type(X).__name__}. Pass an array, a list or a table: pandas.DataFrame(X) "
+            "makes one of a dict, and X.collect() of a lazy frame."
+        )
     return Stack(check_samples(X))  # which refuses sparse matrices and the like by name
 
 
@@ -138,7 +144,9 @@ def objects(items: Any) -> np.ndarray:
 
 
 def is_array(cell: Any) -> bool:
-    return isinstance(cell, ROWS) or len(getattr(cell, "shape", ())) > 0
+    if hasattr(cell, "shape"):
+        return len(cell.shape) > 0
+    return isinstance(cell, ROWS) or hasattr(cell, "__array_interface__")  # as Pillow's images have
 
 
 def stack(items: Any, where: str = "X") -> Stack:
@@ -151,6 +159,9 @@ def stack(items: Any, where: str = "X") -> Stack:
     arrays = [np.full(first.array.shape, np.nan, np.float32)] * len(read)
     for at, sample in present.items():
         arrays[at] = sample.array
+        if sample.steps != first.steps:
+            check_steps(sample.steps, first.steps, f"Sample {at} of {where}")
+            first = replace(first, steps=None)  # they are each sample's own times
         if sample.channels != first.channels:
             order = channel_order(sample.channels, first.channels, f"Sample {at} of {where}")
             arrays[at] = sample.array.take(order, axis=-1 if sample.channels_last else 0)
@@ -181,6 +192,14 @@ def channel_order(names: Names | None, expected: Names | None, where: str) -> li
             "expected. Give every sample the same distinct names."
         )
     return [names.index(name) for name in expected]
+
+
+def check_steps(names: Names | None, expected: Names | None, where: str) -> None:
+    if names and expected and names != expected and sorted(names) == sorted(expected):
+        raise ValueError(
+            f"{where} has the names {list(names)} along an axis, but they are expected in the "
+            f"order {list(expected)}. Reorder them."
+        )
 
 
 def _names(labels: Sequence | None) -> Names | None:
@@ -239,7 +258,7 @@ def _from_sequence(X: Any) -> Frame | Stack:
 def _is_row(item: Any) -> bool:
     if isinstance(item, ROWS):
         return not all(map(is_array, item))
-    return len(item.shape) == 1 and not any(map(is_array, item))
+    return np.ndim(item) == 1 and not any(map(is_array, item))
 
 
 def _from_xarray(X: Any) -> Frame | Stack:
@@ -252,7 +271,10 @@ def _from_xarray(X: Any) -> Frame | Stack:
 
 
 def _coordinate(X: Any, axis: int) -> Names | None:
-    index = X.indexes.get(X.dims[axis])
+    return _index_names(X.indexes.get(X.dims[axis]))
+
+
+def _index_names(index: Any) -> Names | None:
     return None if index is None or index.dtype.kind in "iufMm" else _names(index.tolist())
 
 
@@ -262,7 +284,7 @@ def _labelled(X: Any, array: np.ndarray, start: int) -> Stack:
     if len(dims) < 2:
         return Stack(array)
     first, last = _coordinate(X, start), _coordinate(X, -1)
-    return Stack(array, first or last, channels_last=bool(last and not first), dims=dims)
+    return Stack(array, first or last, bool(last and not first), first and last, dims)
 
 
 def _sample(item: Any, where: str) -> Stack | None:
@@ -283,9 +305,10 @@ def _sample(item: Any, where: str) -> Stack | None:
     if array is None:
         hint = "Keep only the channels as columns, with any times in the index."
         array = _numeric(frame.rows(), where, hint)
-    if frame.names or not hasattr(item, "iloc"):
+    if not hasattr(item, "iloc"):
         return Stack(array, frame.names, channels_last=True)
-    return Stack(array, _names(item.index.tolist()))
+    rows = _index_names(item.index)
+    return Stack(array, frame.names, True, rows) if frame.names else Stack(array, rows)
 
 
 def _unmasked(array: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .columns import restore_names
-from .containers import Names, Stack, channel_order, objects
+from .containers import Names, Stack, channel_order, check_steps, objects
 from .matrices import MAX_LENGTH, Matrix, looks_padded
 from .state import Section, State
 from .validation import matrix_shape
@@ -20,6 +20,7 @@ class Layout:
     shape: tuple[int, ...]  # of a sample as the user gives it; a ragged one has a typical length
     time_first: bool = False  # a series with time down its rows, which its part gets transposed
     channels: Names | None = None
+    steps: Names | None = None
     dims: Names | None = None
 
     def raw(self, stack: Stack, part: Matrix, where: str) -> np.ndarray:
@@ -27,6 +28,7 @@ class Layout:
         if part.name and stack.array.shape[1:] == (0,):  # a column whose cells are all missing
             return np.full((len(stack.array), *self._raw_shape), np.nan)
         stack = self._in_order_of_dims(stack, part)
+        check_steps(stack.steps, self.steps, where)
         array = self._series(stack, part, where) if part.ragged else self._equal(stack, where)
         if not self.channels or not stack.channels or stack.channels == self.channels:
             return array
@@ -44,6 +46,8 @@ class Layout:
             return stack
         axes = [1 + (stack.dims or ()).index(dim) for dim in self.dims]
         last = self.time_first or part.colour_last
+        if stack.steps and axes[0] != 1:
+            stack = replace(stack, channels=stack.steps, steps=stack.channels)
         return replace(stack, array=stack.array.transpose(0, *axes), channels_last=last)
 
     def _equal(self, stack: Stack, where: str) -> np.ndarray:
@@ -89,14 +93,20 @@ class Layout:
         return arrays.reshape(len(arrays), *self.shape)
 
     def state(self) -> State:
-        names = {"channels": list(self.channels or ()), "dims": list(self.dims or ())}
+        names = {name: list(getattr(self, name) or ()) for name in ("channels", "steps", "dims")}
         return {"shape": list(self.shape), "time_first": self.time_first, **names}
 
     @staticmethod
     def restore(section: Section, part: Matrix) -> "Layout":
         shape, time_first = section.shape("shape", 1, 2, 3), section.field("time_first", bool)
         channels, dims = restore_names(section, "channels"), restore_names(section, "dims")
-        layout = Layout(shape, time_first, channels or None, dims or None)
+        layout = Layout(
+            shape,
+            time_first,
+            channels or None,
+            restore_names(section, "steps") or None,
+            dims or None,
+        )
         expected = (*part.shape[1:], part.shape[0]) if part.colour_last else part.shape
         flat = part.form == "matrix" and shape == (prod(part.shape),) and not time_first
         fits = flat or _grey(layout._raw_shape) == expected
@@ -125,8 +135,8 @@ def learn_matrix(
         raw = _transposed(raw)
     if ragged:
         part_shape = _checked_lengths(raw, where)[drawn[0]].shape
-        if shape is not None and matrix_shape((prod(shape),), shape)[0] != part_shape[0]:
-            matrix_shape(part_shape, shape)
+        if shape is not None and np.ravel(shape)[:1].tolist() != [part_shape[0]]:
+            raise ValueError(f"shape={shape!r} does not fit {part_shape[0]} channel(s). Omit it.")
     elif colour:
         if shape is not None:
             raise ValueError(f"shape={shape!r} reshapes rows, but X holds colour images. Omit it.")
@@ -144,7 +154,11 @@ def learn_matrix(
         given = (prod(part.shape),) if len(given) == 1 else part.shape[:: -1 if time_first else 1]
     named = stack.channels and len(stack.channels) == part.shape[0]
     dims = stack.dims if stack.dims and len(stack.dims) == len(given) else None
-    return Layout(given, time_first, stack.channels if named else None, dims), part, raw
+    return (
+        Layout(given, time_first, stack.channels if named else None, stack.steps, dims),
+        part,
+        raw,
+    )
 
 
 def shape_error(shape: tuple[int, ...], expected: tuple[int, ...], where: str = "X") -> ValueError:

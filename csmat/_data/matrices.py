@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from .parts import Form, Values
-from .ranges import POOLED, Ranges, learnable, mean_of_ranks
+from .ranges import POOLED, Infinite, Ranges, learnable, mean_of_ranks
 from .samples import readable, refuse_non_finite
 from .state import Section, State
 
@@ -157,7 +157,7 @@ class Matrix:
         infinite = np.isinf(cells)
         if infinite.any():
             place = np.unravel_index(infinite.argmax(), cells.shape)[1:]
-            raise ValueError(
+            raise Infinite(
                 f"Input X contains infinity at {[*map(int, place)]} of a sample"
                 f"{f' in column {self.name!r}' if self.name else ''}. Replace it with a number, or "
                 "with NaN if the value is unknown."

@@ -9,6 +9,7 @@ from .state import Section, State
 
 POOLED = 5  # whatever is stored is a mean over at least this many samples
 LARGEST = float(np.finfo(np.float64).max)
+TOO_LARGE = 1e150  # for squares to stay finite
 TAIL = 0.01  # the share of samples at each end that does not set the range for clipping
 FAR = 3  # spans beyond the range: 16 standard deviations for normal data
 ABSURD = 1e3  # spans beyond the widest range; the heavy tails of real tables stay within it
@@ -23,6 +24,10 @@ _NINES = [999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 9999999, 99999999, 99
 _INTEGER_ENDS = [2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1]
 _SIZES = np.concatenate([_NINES, np.array(_NINES, np.float32), _INTEGER_ENDS])
 FILL_CODES = np.unique([*_SIZES, *-_SIZES, -99, -99.9, -99.99])
+
+
+class Infinite(ValueError):
+    """Raised by a part, which sees only a block. The schema adds the sample's number."""
 
 
 @dataclass(eq=False)
@@ -53,6 +58,10 @@ class Ranges:
         # The most extreme sample never counts, so that no single one can move a range.
         spare = (counts > POOLED + 2).astype(int)  # fewer would leave both ends the same pool
         widest = pooled_range(spare)
+        if not abs(widest).max() < TOO_LARGE:
+            raise ValueError(
+                f"Input X has many values too large (beyond {TOO_LARGE:g}): rescale it."
+            )
         central = pooled_range(np.maximum(spare, (TAIL * counts).astype(int)))
         quartiles = pooled_range(counts // 4)
         blank = (quartiles[0] == quartiles[1]) & (counts > 0)

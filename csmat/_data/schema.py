@@ -1,5 +1,7 @@
 """What a model knows of its samples: their parts, and where each lies in the user's container."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -12,7 +14,7 @@ from .containers import Coded, Frame, Names, Stack, objects, stack, unpack
 from .layouts import OWNER, Layout, learn_matrix, shape_error
 from .matrices import Matrix
 from .parts import Part
-from .ranges import POOLED
+from .ranges import POOLED, Infinite
 from .state import Section, State
 from .tables import Table
 from .validation import check_length, check_sample_axes, matrix_shape
@@ -80,9 +82,13 @@ class Schema:
                 return Schema(fields, names), list(raws)
             held = Stack(_encoded(held) if numbers is None else numbers)
         if held.array.ndim == 2 and shape is None:
-            table = Table.learn("", names, np.zeros(size[1], np.intc), held.array[drawn], lenient)
+            with naming_samples([held.array]):
+                table = Table.learn(
+                    "", names, np.zeros(size[1], np.intc), held.array[drawn], lenient
+                )
             return Schema((TableField(table),), names), [held.array]
-        layout, part, raw = learn_matrix(held, "", shape, drawn, lenient)
+        with naming_samples([held.array]):
+            layout, part, raw = learn_matrix(held, "", shape, drawn, lenient)
         return Schema((MatrixField(part, layout),), names), [raw]
 
     @staticmethod
@@ -168,6 +174,19 @@ class Schema:
         return schema
 
 
+@contextmanager
+def naming_samples(raws: list[np.ndarray]) -> Iterator[None]:
+    """Wraps the reading of these samples in blocks, so that a refusal says which one it is."""
+    try:
+        yield
+    except Infinite as error:
+        for raw in raws:
+            for at, sample in enumerate(raw):
+                if np.isinf(sample).any():
+                    raise ValueError(f"{error} The first is in sample {at}.") from None
+        raise
+
+
 def _checked_size(held: Frame | Stack) -> tuple[int, ...]:
     """The shape of the samples, in which a ragged stack shows its largest."""
     size = held.shape if isinstance(held, Frame) else held.array.shape
@@ -224,9 +243,9 @@ def _learn_columns(
         learnt.append((TableField(table, *field), raw))
     for stacks in signals.values():
         name = ", ".join(_chosen(frame.names, tuple(stacks)) or map(str, stacks))
-        layout, part, arrays = learn_matrix(
-            _joined([*stacks.values()], name), name, None, drawn, lenient
-        )
+        held = _joined([*stacks.values()], name)
+        with naming_samples([held.array]):
+            layout, part, arrays = learn_matrix(held, name, None, drawn, lenient)
         learnt.append((MatrixField(part, layout, tuple(stacks)), arrays))
     return learnt
 

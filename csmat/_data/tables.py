@@ -9,7 +9,7 @@ import numpy as np
 from .containers import Names
 from .fills import Fills
 from .parts import Form, Values
-from .ranges import ENOUGH, POOLED, Ranges, learnable, mean_of_ranks
+from .ranges import ENOUGH, POOLED, Infinite, Ranges, learnable, mean_of_ranks
 from .samples import readable, refuse_non_finite
 from .state import Section, State
 
@@ -151,7 +151,7 @@ def _refuse_infinity(cells: np.ndarray, columns: Names | None) -> None:
     infinite = np.isinf(cells)
     if infinite.any():
         at = int(infinite.any(axis=0).argmax())
-        raise ValueError(
+        raise Infinite(
             f"Input X contains infinity in column {columns[at] if columns else at!r}. Replace it "
             "with a number, or with NaN if the value is unknown."
         )

@@ -3,19 +3,9 @@
 import numpy as np
 
 from libc.float cimport FLT_MAX
-from libc.string cimport memcpy
 
+from ._items cimport item, value_at
 from ._simd cimport vectorised
-
-ctypedef fused item:
-    unsigned char
-    float
-    double
-
-
-cdef inline item value_at(const char* address, item value) noexcept nogil:
-    memcpy(&value, address, sizeof(item))  # the buffer need not be aligned
-    return value
 
 
 cdef inline bint run_within(

@@ -4,15 +4,11 @@ import numpy as np
 
 from cython cimport floating
 from libc.math cimport isfinite
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from ._blas cimport gemm
+from ._items cimport item, value_at
 from ._simd cimport prefetch, vectorised
-
-ctypedef fused item:
-    unsigned char
-    float
-    double
 
 ctypedef fused arithmetic:
     float
@@ -34,12 +30,6 @@ cdef struct Layout:
     Py_ssize_t sample_step, row_step, column_step  # in bytes
     const double* wide     # (3, width): centre, scale and zero
     const float* narrow    # (3, width): the rounded centre, scale, and what rounding left out
-
-
-cdef inline item value_at(const char* address, item value) noexcept nogil:
-    """Buffers from a network or a file with a header need not be aligned. `value` gives the type."""
-    memcpy(&value, address, sizeof(item))
-    return value
 
 
 cdef vectorised convert(

@@ -125,6 +125,15 @@ def test_channels_are_aligned_by_name(series):
         schema.split([frame.rename(columns={"x": "w"}) for frame in frames(series)])
 
 
+def test_names_along_both_axes_may_not_be_reordered_unnoticed():
+    matrices = [frame.corr() for frame in frames(SIGNALS)]
+    moved = matrices[0].loc[list("zxy"), list("zxy")]
+    with pytest.raises(ValueError, match="expected in the order"):
+        learn(matrices).split([moved])
+    with pytest.raises(ValueError, match="Sample 30 of X has the names"):
+        learn([*matrices, moved])
+
+
 def test_equal_frames_still_match_the_array_that_they_stack_to():
     schema = learn(frames(SIGNALS))
     assert schema.sample_shape == (20, 3)
@@ -182,7 +191,9 @@ def test_list_columns_are_parts_too(hold, series):
         ([*SERIES, "lost"], "Sample 30 of X is 'lost'"),
         ([np.zeros(3), np.zeros(10**6 + 1)], "Sample 1 of X has 1,000,001 steps"),
         ([frame.assign(note="a") for frame in frames(SERIES)], "Sample 0 of X is not an array of"),
-        (np.where(SIGNALS > 2, np.inf, SIGNALS), "infinity"),
+        ([*SIGNALS, np.full((3, 20), np.inf)], r"infinity at \[0, 0\].* sample 30"),
+        (SIGNALS * 1e200, "too large"),
+        (iter(SIGNALS), "Pass an array"),
         (np.zeros((4, 2, 2, 2, 2)), "must be series, matrices or colour"),
         (np.zeros((4, 0, 3)), "empty"),
         (np.zeros(4), "Reshape your data"),
