@@ -1,8 +1,6 @@
-from collections.abc import Callable
-
 import numpy as np
 
-TILES_PAY: bool
+from ._kernels.design import Design
 
 class HoKashyap:
     @property
@@ -13,20 +11,13 @@ class HoKashyap:
     def signal(self) -> float: ...
     def __init__(
         self,
-        samples: np.ndarray,
-        rows: np.ndarray,
-        starts: np.ndarray,
-        sample_weights: np.ndarray,
+        design: Design,
         u: np.ndarray,
         row_penalty: float,
         column_penalty: float,
         rho: float,
         b0: float,
-        use_moments: bool,
-        use_tiles: bool,
-        poll: Callable[[], None],
     ) -> None: ...
     def write_solution(self, out: np.ndarray) -> None: ...
 
 def run(problems: list[HoKashyap], objectives: np.ndarray, tol: float) -> None: ...
-def count_votes(pair_scores: np.ndarray, present: np.ndarray, totals: np.ndarray) -> None: ...

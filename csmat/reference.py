@@ -93,6 +93,15 @@ def cs_mc_mat_mhks(
     return _alternate(A[i], signs, weights, directions, penalties, rho, b0, tol, max_iter)
 
 
+def vote(g: np.ndarray, K: int) -> np.ndarray:
+    """One-vs-one: wins, with summed scores to break ties, from the scores of the pairs i < j."""
+    wins, sums = np.zeros((2, len(g), K))
+    for score, i, j in zip(g.T, *np.triu_indices(K, 1)):
+        wins[:, [i, j]] += np.column_stack((score <= 0, score > 0))
+        sums[:, [i, j]] += np.column_stack((-score, score))
+    return wins + sums / (3 * (abs(sums) + 1))
+
+
 def pool_series(
     A: np.ndarray, mixes: np.ndarray, taps: np.ndarray, spans: np.ndarray, thresholds: np.ndarray
 ) -> np.ndarray:

@@ -131,8 +131,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self.classes_[best]
 
     def _scores(self, samples: np.ndarray) -> np.ndarray:
-        weights = np.ascontiguousarray(self.coef_, np.float64).reshape(len(self.coef_), -1)
-        return linear_scores(samples, weights, self.intercept_, self.n_jobs)
+        return linear_scores(samples, self._flat_weights(), self.intercept_, self.n_jobs)
+
+    def _flat_weights(self) -> np.ndarray:
+        return np.ascontiguousarray(self.coef_, np.float64).reshape(len(self.coef_), -1)
 
     def _record_input(self, X: Any, sample_shape: tuple[int, ...], classes: np.ndarray) -> None:
         if hasattr(X, "columns") or "feature_names_in_" in vars(self):

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.costs import Cost, estimator_cost, regret
-from .._data.samples import Scaling, slices, take_moments
+from .._data.samples import Scaling, take_moments
 from .._data.validation import check_count, check_flag, check_number
 from .._runtime.threads import Workers
 from .._runtime.warnings import warn
-from .._solvers import ho_kashyap
-from .._solvers.ho_kashyap import Data, Settings, Solution
+from .._solvers.ho_kashyap import Iteration, Solution, SortedSamples, refuse_hopeless, solve_direct
+from .._solvers.one_vs_one import solve_pairs
+from .._solvers.voting import Pairs
 from .base import NEVER, Classifier, Training, for_all_classes, warn_not_converged
 
 _SHAPE = """
@@ -62,6 +63,14 @@ def _documented(*, matrix: bool) -> Callable[[type], Any]:
     return document
 
 
+def _by_class(training: Training) -> tuple[np.ndarray, np.ndarray]:
+    """The samples that have weight, sorted by class, and how many each such class has."""
+    rows, n_classes = training.weights.nonzero()[0], len(training.classes)
+    codes = training.codes[rows].astype(np.min_scalar_type(n_classes))  # small ones sort by radix
+    counts = np.bincount(codes, minlength=n_classes)[training.present]
+    return rows[codes.argsort(kind="stable")], counts
+
+
 class _HoKashyapClassifier(Classifier):
     """The shared fit. Subclasses choose the penalty, the class weights and the split."""
 
@@ -95,12 +104,37 @@ class _HoKashyapClassifier(Classifier):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from samples ``X`` of shape (n, d1, d2) or (n, d), labels and optional weights."""
         training = Training.read(X, y, sample_weight, self.shape if self._bilinear else None)
-        samples, present = training.samples, training.present
-        d1, d2 = samples.shape[1:]
+        d1, d2 = training.samples.shape[1:]
         shape = (d1, d2) if self._bilinear else (1, d1 * d2)
+        iteration, class_weights = self._iteration(d1, d2), self._class_weights(training)
+        rows, counts = _by_class(training)
+        refuse_hopeless(counts, shape, iteration, self._pairwise_fits)
+        samples, weights = training.samples, training.weights
+        with Workers(self.n_jobs, self.verbose) as workers:
+            moments = take_moments(samples, weights, workers)
+            scaling = Scaling.of(moments, d1, samples.dtype, check_flag(self.scale, "scale"))
+            data = SortedSamples(
+                scaling.apply(samples, rows).reshape(-1, *shape),
+                np.concatenate(((0,), counts.cumsum())).astype(np.intp),
+                weights[rows] * class_weights[training.codes[rows]],
+            )
+            solve = solve_pairs if self._pairwise_fits else solve_direct
+            solution = solve(data, data.class_means(weights[rows]), iteration, workers)
+        self._record_input(X, training.sample_shape, training.classes)
+        self._record_solution(solution, scaling, training.present, class_weights)
+        if 2 * solution.collapsed > len(solution.objectives):
+            warn(
+                f"The factors collapsed to zero, so the model ignores X: r={self.r:g} outweighs "
+                "what a linear score can gain on this data. Lower r."
+            )
+        if not solution.converged:
+            warn_not_converged(self, "r")
+        return self
+
+    def _iteration(self, d1: int, d2: int) -> Iteration:
         r = check_number(self.r, "r")
         row_penalty, column_penalty = self._penalties(d1, d2)
-        settings = Settings(
+        return Iteration(
             r * row_penalty,
             r * column_penalty,
             check_number(self.rho, "rho", below=1),
@@ -108,33 +142,6 @@ class _HoKashyapClassifier(Classifier):
             check_number(self.tol, "tol", zero=True),
             check_count(self.max_iter, "max_iter"),
         )
-        class_weights = self._class_weights(training)
-        rows = training.weights.nonzero()[0]
-        small_codes = training.codes[rows].astype(np.min_scalar_type(len(present)))
-        rows = rows[small_codes.argsort(kind="stable")]  # a radix sort, for small integers
-        codes, weights = training.codes[rows], training.weights[rows]
-        counts = np.bincount(codes, minlength=len(present))[present]
-        ho_kashyap.check_size(counts, shape, settings, self._pairwise_fits)
-        with Workers(self.n_jobs, self.verbose) as workers:
-            moments = take_moments(samples, training.weights, workers)
-            scaling = Scaling.of(moments, d1, samples.dtype, check_flag(self.scale, "scale"))
-            data = Data(
-                scaling.apply(samples, rows).reshape(-1, *shape),
-                np.concatenate(((0,), counts.cumsum())).astype(np.intp),
-                weights * class_weights[codes],
-            )
-            solve = ho_kashyap.solve_pairs if self._pairwise_fits else ho_kashyap.solve_direct
-            solution = solve(data, data.class_means(weights), settings, workers)
-        self._record_input(X, training.sample_shape, training.classes)
-        self._record_solution(solution, scaling, present, class_weights)
-        if 2 * solution.collapsed > len(solution.objectives):
-            warn(
-                f"The factors collapsed to zero, so the model ignores X: r={r:g} outweighs what a "
-                "linear score can gain on this data. Lower r."
-            )
-        if not solution.converged:
-            warn_not_converged(self, "r")
-        return self
 
     def _class_weights(self, training: Training) -> np.ndarray:
         return np.ones(len(training.classes))
@@ -200,11 +207,11 @@ class _OneVsOne(_HoKashyapClassifier):
             self.n_iter_, self.objective_ = np.array([len(h) for h in objectives]), objectives
 
     def _scores(self, samples: np.ndarray) -> np.ndarray:
-        pair_scores, present = super()._scores, self._present
-        if len(present) == 2:
-            return pair_scores(samples)
-        parts = slices(len(samples), len(self.coef_))
-        return np.concatenate([ho_kashyap.vote(pair_scores(samples[p]), present) for p in parts])
+        if len(self.classes_) == 2:
+            return super()._scores(samples)
+        return Pairs(self._flat_weights(), self.intercept_, self._present).vote(
+            samples, self.n_jobs
+        )
 
 
 @_documented(matrix=False)

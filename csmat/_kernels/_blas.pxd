@@ -90,12 +90,21 @@ cdef inline bint cholesky_rows(int n, double* a, int first, int count) noexcept 
     return info == 0
 
 
-cdef inline void add_syrk(
-    int n, int k, const double* a, int lda, double* c, int ldc,
+cdef inline void add_gram(
+    int n, int k, double factor, const double* a, int lda, double* c, int ldc,
 ) noexcept nogil:
-    """The upper triangle of C (n x n) += A A', for A (n x k)."""
+    """The upper triangle of C (n x n) += factor A A', for A (n x k)."""
     cdef double one = 1
-    blas.dsyrk(b"L", b"T", &n, &k, &one, <double*>a, &lda, &one, c, &ldc)
+    blas.dsyrk(b"L", b"T", &n, &k, &factor, <double*>a, &lda, &one, c, &ldc)
+
+
+cdef inline void subtract_dots(
+    int m, int n, int k, const double* a, const double* b, int stride, double* c, int ldc,
+) noexcept nogil:
+    """C (m x n) -= A B', for A (m x k) and B (n x k) of one stride."""
+    cdef double one = 1, minus = -1
+    blas.dgemm(b"T", b"N", &n, &m, &k, &minus, <double*>b, &stride, <double*>a, &stride,
+               &one, c, &ldc)
 
 
 cdef inline bint leading_eigenvector(

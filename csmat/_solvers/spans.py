@@ -3,13 +3,20 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dgemqrt, dgeqrt
 
 from .._kernels.linalg import orthonormalise_sets
 from .._runtime.threads import Workers
+from .cholesky import factor_with_ridge
 
-LARGE_FLOPS = 2e9
+GRAM_FLOPS = 1e6  # below this, one call of QR is quicker than the Gram route's several
+LARGE_FLOPS = 2e9  # between two polls for Ctrl-C
 PANEL = 192  # reflections
+LARGEST_GRAM = 3000  # vectors; the Cholesky factor of more would hold up Ctrl-C
+# A Gram matrix keeps half the digits of its vectors. It serves where nine vectors in ten have this
+# share of their squared length outside the span of those before them.
+NEW_SHARE = 1e-5
 
 
 class Span:
@@ -60,10 +67,45 @@ class LargeSpan(Span):
         return columns.T[None]
 
 
+class GramSpan(Span):
+    """One set V, from V V' = L L' in a quarter of QR's work. The basis, L^-1 V, is never formed."""
+
+    def __init__(self, vectors: np.ndarray, poll: Callable[[], None]) -> None:
+        self.vectors = vectors[0]
+        count, length = self.vectors.shape
+        gram, step = np.zeros((count, count)), max(int(LARGE_FLOPS / count**2), PANEL)
+        for first in range(0, length, step):
+            poll()
+            part = self.vectors[:, first : first + step]
+            gram += part @ part.T
+        squares = np.where(gram.diagonal() > 0, gram.diagonal(), gram.max() or 1)
+        # Centred or repeated vectors are dependent: a ridge of the size of rounding parts them.
+        factor, _ = factor_with_ridge(gram, count * np.finfo(float).eps * squares)
+        self.coordinates = np.ascontiguousarray(np.triu(factor).T[None])
+        self.accurate = np.mean(factor.diagonal() ** 2 > NEW_SHARE * squares) >= 0.9
+
+    def reduce(self, vectors: np.ndarray) -> np.ndarray:
+        return self._solve(self.vectors @ vectors[0].T, "N").T[None]
+
+    def expand(self, coordinates: np.ndarray) -> np.ndarray:
+        return (self._solve(coordinates[0].T, "T").T @ self.vectors)[None]
+
+    def _solve(self, columns: np.ndarray, trans: str) -> np.ndarray:
+        return solve_triangular(self.coordinates[0], columns, trans, lower=True, check_finite=False)
+
+
 def span_of(vectors: np.ndarray, workers: Workers | None, poll: Callable[[], None]) -> Span:
+    """The quickest accurate span of float64 (sets, count, length), where count <= length.
+
+    With `workers`, BLAS gets their threads for a large set.
+    """
     sets, count, length = vectors.shape
-    if sets > 1 or 4 * count**2 * length < LARGE_FLOPS:
+    gram_flops = count**2 * length
+    if sets > 1 or gram_flops < GRAM_FLOPS:
         return Span(vectors)
-    if workers is not None:
+    large = 4 * gram_flops > LARGE_FLOPS
+    if large and workers is not None:
         workers.lend_to_blas()
-    return LargeSpan(vectors, poll)
+    if count <= LARGEST_GRAM and (span := GramSpan(vectors, poll)).accurate:
+        return span
+    return LargeSpan(vectors, poll) if large else Span(vectors)

@@ -8,6 +8,8 @@ from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from csmat import MHKS, CsMcMatMHKS, MatMHKS, McMatMHKS, matrix_shapes, reference
+from csmat._kernels.design import Projected
+from csmat._kernels.second_moments import SecondMoments
 from csmat._solvers import ho_kashyap
 from csmat.metrics import total_cost
 
@@ -28,15 +30,8 @@ SIZES = [
     (12, 30, 2),
     (12, 2, 30),
 ]
+each_design = pytest.mark.parametrize("design", [SecondMoments, Projected])
 each_size = pytest.mark.parametrize("size", SIZES, ids=str)
-
-
-@pytest.fixture(params=["blas", "tiles"])
-def products(request, monkeypatch):
-    """Runs a test with each way to form the skinny products."""
-    if request.param == "tiles" and not ho_kashyap.TILES_PAY:
-        pytest.skip("The tiles need AVX-512.")
-    monkeypatch.setattr(ho_kashyap, "TILES_PAY", request.param == "tiles")
 
 
 def problem(size, n_classes, seed=0):
@@ -77,7 +72,6 @@ def assert_matches(model, X, expected, A):
 @pytest.mark.parametrize(
     ("kind", "oracle"), [(MHKS, reference.mhks), (MatMHKS, reference.mat_mhks)]
 )
-@pytest.mark.usefixtures("products")
 def test_two_class_kernels_match_the_reference(kind, oracle, scale, size):
     X, y, s = problem(size, 2)
     settings = draw_settings(np.random.default_rng([scale, *size]))
@@ -89,11 +83,10 @@ def test_two_class_kernels_match_the_reference(kind, oracle, scale, size):
 @each_size
 @pytest.mark.parametrize("n_classes", [2, 3, 6])
 @pytest.mark.parametrize("weighting", ["cost", "inverse"])
-@pytest.mark.parametrize("use_moments", [True, False], ids=["moments", "projections"])
-@pytest.mark.usefixtures("products")
-def test_direct_kernel_matches_the_reference(use_moments, weighting, n_classes, size, monkeypatch):
+@each_design
+def test_direct_kernel_matches_the_reference(design, weighting, n_classes, size, monkeypatch):
     # Few flops to spare per call also make the kernel stop and resume.
-    plan = use_moments, ho_kashyap.FLOPS_PER_CALL / 4
+    plan = design, ho_kashyap.FLOPS_PER_CALL / 4
     monkeypatch.setattr(ho_kashyap, "_plan", lambda *_: plan)
     inverse = weighting == "inverse"
     X, y, s = problem(size, n_classes, seed=inverse)
@@ -107,9 +100,11 @@ def test_direct_kernel_matches_the_reference(use_moments, weighting, n_classes, 
     assert_matches(model, X, reference.cs_mc_mat_mhks(A, y, s, omega, **settings), A)
 
 
-@pytest.mark.parametrize(("size", "use_moments"), [((700, 3, 2), True), ((300, 12, 9), False)])
+@pytest.mark.parametrize(
+    ("size", "design"), [((700, 3, 2), SecondMoments), ((300, 12, 9), Projected)]
+)
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_assembly_chosen_by_size_matches_the_reference(n_classes, size, use_moments, monkeypatch):
+def test_assembly_chosen_by_size_matches_the_reference(n_classes, size, design, monkeypatch):
     plans, plan = [], ho_kashyap._plan
     monkeypatch.setattr(ho_kashyap, "_plan", lambda *args: plans.append(plan(*args)) or plans[-1])
     X, y, _ = problem(size, n_classes)
@@ -117,20 +112,17 @@ def test_assembly_chosen_by_size_matches_the_reference(n_classes, size, use_mome
     A = reference.standardise(X, s)
     expected = reference.cs_mc_mat_mhks(A, y, s, np.ones(n_classes), max_iter=6)
     assert_matches(McMatMHKS(max_iter=6).fit(X, y), X, expected, A)
-    assert plans[0][0] == use_moments
+    assert plans[0][0] == design
 
 
-@pytest.mark.usefixtures("products")
-@pytest.mark.parametrize("use_moments", [True, False], ids=["moments", "projections"])
+@each_design
 @pytest.mark.parametrize(
     ("size", "n_classes"),
     [((150, 33, 3), 5), ((90, 2, 52), 3), ((2100, 7, 8), 3), ((60, 2, 2), 19), ((110, 1, 2), 50)],
     ids=str,
 )
-def test_sizes_beyond_one_tile_or_block_match_the_reference(
-    size, n_classes, use_moments, monkeypatch
-):
-    monkeypatch.setattr(ho_kashyap, "_plan", lambda *_: (use_moments, 1e6))
+def test_sizes_beyond_one_block_match_the_reference(size, n_classes, design, monkeypatch):
+    monkeypatch.setattr(ho_kashyap, "_plan", lambda *_: (design, 1e6))
     X, y, s = problem(size, n_classes)
     A = reference.standardise(X, s)
     expected = reference.cs_mc_mat_mhks(A, y, s, np.ones(n_classes), max_iter=3)
@@ -147,9 +139,12 @@ def test_system_factored_in_steps_gives_the_ridge_solution():
 
 @pytest.mark.parametrize("size", [(12, 30, 2), (12, 2, 30), (14, 1, 40)], ids=str)
 @pytest.mark.parametrize("kind", [MHKS, MatMHKS, McMatMHKS])
-def test_span_found_in_panels_gives_the_same_model(kind, size, monkeypatch):
+@pytest.mark.parametrize("largest_gram", [0, 100], ids=["panels", "gram"])
+def test_every_way_to_find_the_span_gives_the_same_model(largest_gram, kind, size, monkeypatch):
     data = problem(size, 3)
     expected = kind(r=0.05, max_iter=8).fit(*data)
+    monkeypatch.setattr("csmat._solvers.spans.GRAM_FLOPS", 1)
+    monkeypatch.setattr("csmat._solvers.spans.LARGEST_GRAM", largest_gram)
     monkeypatch.setattr("csmat._solvers.spans.LARGE_FLOPS", 1)
     monkeypatch.setattr("csmat._solvers.spans.PANEL", 5)
     assert_allclose(kind(r=0.05, max_iter=8).fit(*data).coef_, expected.coef_, atol=1e-8)
@@ -260,6 +255,31 @@ def test_one_vs_one_is_the_vote_of_pairwise_fits(kind, size):
     assert (leaders.sum(axis=1) > 1).any()
     assert_array_equal(model.predict(fresh), np.where(leaders, sums, -np.inf).argmax(axis=1))
     assert_allclose(model.decision_function(fresh), votes + sums / (3 * abs(sums) + 3), atol=1e-8)
+
+
+@pytest.mark.parametrize("n_classes", [3, 34, 70])
+def test_the_vote_matches_the_reference_and_ignores_a_class_without_weight(n_classes):
+    X, y, _ = problem((600, 2, 3), n_classes + 1)
+    model = MHKS(max_iter=2).fit(X, y, y != 1)
+    trained = (np.array(np.triu_indices(n_classes + 1, 1)) != 1).all(axis=0)
+    expected = reference.vote(scores(X, model.coef_, model.intercept_)[:, trained], n_classes)
+    assert_allclose(model.decision_function(X), np.insert(expected, 1, -1, axis=1), atol=1e-10)
+    X[-1, 0, 0] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(X)
+
+
+@pytest.mark.parametrize("size", [(60, 4, 3), (12, 30, 2), (14, 1, 40)], ids=str)
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_default_integer_of_32_bits_gives_the_same_model(kind, size, monkeypatch):
+    def arange(*bounds, dtype=None, wide=np.arange):
+        values = wide(*bounds, dtype=dtype)
+        return values.astype(np.int32) if dtype is None and values.dtype.kind == "i" else values
+
+    X, y, _ = problem(size, 3)
+    expected = kind(r=0.05).fit(X, y)
+    monkeypatch.setattr(np, "arange", arange)  # as NumPy 1 on Windows
+    assert_array_equal(kind(r=0.05).fit(X, y.astype(np.int32)).coef_, expected.coef_)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

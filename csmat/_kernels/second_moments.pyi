@@ -1,0 +1,3 @@
+from .design import Flat
+
+class SecondMoments(Flat): ...
