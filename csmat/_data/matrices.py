@@ -11,12 +11,14 @@ from .samples import readable, refuse_non_finite
 from .state import Section, State
 
 MAX_LENGTH = 10**6  # of a series among others of unequal length
+TEXTURE_SAMPLES = 64  # half of them are enough for none to show through
 
 
 @dataclass(eq=False)
 class Matrix:
     name: str
     typical: np.ndarray  # the mean sample
+    texture: np.ndarray  # a typical deviation from it, which the mean has smoothed away
     ranges: Ranges
     gappy: np.ndarray
     ragged: bool = False
@@ -56,12 +58,13 @@ class Matrix:
             part.gappy = learnable(counts > 0, whole)
             whole |= whole.sum(axis=0) < POOLED
         part.typical = np.einsum("ic,ic...->c...", whole / whole.sum(axis=0), values.numbers)
+        part.texture = _texture(values.numbers, part.typical, whole)
         return part
 
     @staticmethod
     def unbounded(shape: tuple[int, ...]) -> "Matrix":
         ranges, gappy = Ranges.unbounded(shape[0]), np.zeros(shape[0], bool)
-        return Matrix("", np.zeros(shape), ranges, gappy, takes_gaps=False)
+        return Matrix("", np.zeros(shape), np.zeros(shape), ranges, gappy, takes_gaps=False)
 
     @property
     def form(self) -> Form:
@@ -98,12 +101,6 @@ class Matrix:
             return cells[0]
         (length,) = _lengths(cells)
         return cells[0, :, :length] if length else np.full(self.shape, np.nan)
-
-    def typical_like(self, cells: np.ndarray) -> np.ndarray:
-        """The typical sample, stretched to the length of these cells."""
-        if not self.ragged:
-            return self.typical
-        return resampled(self.typical[None], np.array(self.shape[1:]), cells.shape[1])[0]
 
     def as_raw(self, cells: np.ndarray) -> np.ndarray:
         return cells.transpose(0, 2, 3, 1) if self.colour_last else cells
@@ -165,7 +162,8 @@ class Matrix:
 
     def state(self) -> State:
         flags = {name: getattr(self, name) for name in _FLAGS}
-        return {"typical": self.typical, "gappy": self.gappy, **self.ranges.state(), **flags}
+        arrays = {"typical": self.typical, "texture": self.texture, "gappy": self.gappy}
+        return {**arrays, **self.ranges.state(), **flags}
 
     @staticmethod
     def restore(section: Section, name: str) -> "Matrix":
@@ -174,9 +172,11 @@ class Matrix:
         flags = {flag: section.field(flag, bool) for flag in _FLAGS}
         section.require(len(shape) == 2 or not flags["ragged"], "ragged", "be false for colour")
         section.require(len(shape) == 3 or not flags["colour_last"], "colour_last", "be false")
-        typical = section.array("typical", np.float64, *shape)
+        typical, texture = (
+            section.array(name, np.float64, *shape) for name in ("typical", "texture")
+        )
         gappy = section.array("gappy", np.bool_, shape[0])
-        return Matrix(name, typical, Ranges.restore(section, shape[0]), gappy, **flags)
+        return Matrix(name, typical, texture, Ranges.restore(section, shape[0]), gappy, **flags)
 
 
 _FLAGS = "ragged", "colour_last", "mends_spikes", "takes_gaps"
@@ -217,6 +217,27 @@ def _padded(series: np.ndarray) -> np.ndarray:
 def _lengths(cells: np.ndarray) -> np.ndarray:
     present = ~np.isnan(cells).all(axis=1)
     return np.where(present.any(axis=1), cells.shape[2] - present[:, ::-1].argmax(axis=1), 0)
+
+
+def _texture(numbers: np.ndarray, mean: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """A sum of deviations with random signs, which has their covariance and is none of them.
+
+    `whole` says which channels each sample has.
+    """
+    rows = np.random.default_rng(0).permutation(len(numbers))[:TEXTURE_SAMPLES]
+    deviations = (numbers[rows] - mean).reshape(len(rows), len(mean), -1)
+    sizes = np.linalg.norm(deviations, axis=2) * whole[rows]
+    usual = np.median(sizes, axis=0)
+    # The quieter half leaves out bursts and defects, which would be smeared over all of it.
+    loudness = np.square(sizes / np.where(usual, usual, np.inf)).sum(axis=1)
+    quiet = np.sort(loudness.argsort(kind="stable")[: max(len(rows) // 2, 2 * POOLED)])
+    deviations, sizes = deviations[quiet], sizes[quiet]
+    # No sample weighs more than a usual one, and each sign has a pool of its own.
+    counts = np.count_nonzero(sizes, axis=0)
+    factors = np.minimum(sizes, usual) / np.where(sizes, sizes, 1)
+    factors *= (counts >= 2 * POOLED) / np.sqrt(np.maximum(counts, 1))
+    factors[::2] *= -1
+    return np.einsum("ic,icj->cj", factors, deviations).reshape(mean.shape)
 
 
 def _typical_length(lengths: np.ndarray) -> int:

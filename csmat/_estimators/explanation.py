@@ -3,6 +3,10 @@
 Starting from the typical sample, the blocks take the real sample's values one after another, and
 each is credited with the change in log odds that it brings. The credits of any ordering add up to
 the whole difference, and so does their mean (Štrumbelj and Kononenko 2014).
+
+The mean of many signals or images is smoother than any of them, and every block of a real one would
+get credit for merely being rough. So half the orderings start from the mean plus a typical texture,
+and half from the mean minus it. For a linear model the two cancel.
 """
 
 from collections.abc import Callable
@@ -10,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.matrices import Matrix
+from .._data.matrices import Matrix, resampled
 from .._data.parts import Values
 from .._data.samples import slices
 from .._data.schema import Schema
@@ -30,26 +34,28 @@ HYBRIDS, HYBRID_VALUES = 768, 2**20  # further orderings are run while both of t
 
 @dataclass(frozen=True)
 class Piece:
-    """One part of one sample. Its arrays have the same shape, with the channels first."""
+    """One part of one sample. Its arrays have the channels first."""
 
     part: Table | Matrix
     cells: np.ndarray  # with NaN for gaps
-    typical: np.ndarray
+    starts: np.ndarray  # the two typical samples, in the shape of the cells
     blocks: np.ndarray  # the block of each cell, from zero
 
     @staticmethod
     def of(part: Table | Matrix, raw: np.ndarray) -> "Piece":
         if isinstance(part, Table):
-            return Piece(part, raw[0], part.typical, _stretches(raw.shape[1], TABLE_BLOCKS))
-        cells = part.own_cells(raw)
-        return Piece(part, cells, part.typical_like(cells), _grid(part, cells.shape))
+            return Piece(part, raw[0], _typicals(part), _stretches(raw.shape[1], TABLE_BLOCKS))
+        cells, starts = part.own_cells(raw), _typicals(part)
+        if part.ragged:
+            starts = resampled(starts, np.full(2, part.shape[1]), cells.shape[1])
+        return Piece(part, cells, starts, _grid(part, cells.shape))
 
     def read(self, cells: np.ndarray) -> Values:
         return self.part.read(cells if isinstance(self.part, Table) else self.part.as_raw(cells))
 
-    def hybrids(self, taken: np.ndarray) -> Values:
-        """For each row of `taken`, the typical sample with those blocks from the real one."""
-        return self.read(np.where(taken[:, self.blocks], self.cells, self.typical))
+    def hybrids(self, starts: np.ndarray, taken: np.ndarray) -> Values:
+        """Each of the `starts`, with the blocks in its row of `taken` from the real sample."""
+        return self.read(np.where(taken[:, self.blocks], self.cells, self.starts[starts]))
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ def explain(schema: Schema, raws: list[np.ndarray], logits: Logits, chosen: int)
         scores = logits(values)
         return scores[:, chosen] - scores[:, rival]
 
-    start = odds([piece.read(piece.part.typical[None]) for piece in pieces])[0]
+    start = odds([piece.read(_typicals(piece.part)) for piece in pieces]).mean()
     credits = _credits(pieces, odds, own[chosen] - own[rival])
     contributions = [
         (credit / np.bincount(piece.blocks.ravel()))[piece.blocks]
@@ -97,6 +103,11 @@ def is_signal(part: Matrix) -> bool:
     return part.form == "matrix" and (part.ragged or rows == 1 or columns >= 2 * rows)
 
 
+def _typicals(part: Table | Matrix) -> np.ndarray:
+    texture = 0 if isinstance(part, Table) else part.texture
+    return np.array([part.typical + texture, part.typical - texture])
+
+
 def _credits(
     pieces: list[Piece], odds: Callable[[list[Values]], np.ndarray], end: float
 ) -> list[np.ndarray]:
@@ -110,10 +121,12 @@ def _credits(
     turns = np.array([rng.permutation(n_blocks) for _ in range(np.clip(affordable, *ORDERINGS))])
     turns = np.vstack([turns, n_blocks - 1 - turns])  # when each block changes, per ordering
     taken = (turns[:, None] < np.arange(n_blocks)[:, None]).reshape(-1, n_blocks)
-    before = np.empty(len(taken))
+    starts, before = np.repeat([0, 1], len(taken) // 2), np.empty(len(taken))
     for rows in slices(len(taken), size):
         shares = np.split(taken[rows], borders, axis=1)
-        before[rows] = odds([piece.hybrids(share) for piece, share in zip(pieces, shares)])
+        before[rows] = odds(
+            [piece.hybrids(starts[rows], share) for piece, share in zip(pieces, shares)]
+        )
     changes = np.diff(before.reshape(turns.shape), append=end)
     return np.split(np.take_along_axis(changes, turns, axis=1).mean(axis=0), borders)
 

@@ -64,6 +64,13 @@ def test_columns_get_their_shapley_values():
     assert_allclose(result[0], [(a - a0) * (b + b0) / 2, (b - b0) * (a + a0) / 2, c - c0, 0])
 
 
+def test_noise_earns_less_credit_than_a_burst():
+    X = np.random.default_rng(0).normal(size=(60, 3, 240))
+    X[::2, 1, 100:110] += 8 * (-1) ** np.arange(10)
+    result = explained(learn(X), X[:1], lambda v: np.square(np.diff(v.numbers)).sum(axis=(1, 2)))
+    assert result[0, 1, 100:110].sum() == pytest.approx(result.sum(), rel=0.2)
+
+
 def test_a_gap_is_credited_to_its_column():
     def odds(values):
         return np.zeros(len(values)) if values.gaps is None else 2.0 * values.gaps[:, 2]
