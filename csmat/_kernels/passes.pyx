@@ -17,6 +17,7 @@ ctypedef fused arithmetic:
 cdef enum:
     BLOCK_BYTES = 65536
     LINE = 64              # bytes in a cache line
+    VECTOR = 32            # bytes in a register of AVX2; wider tiles wait for the cache
     SHORT_ROW = 16         # below it, loops run over the samples instead
     TILE_ROWS = 4
     TILE_SCORES = 3
@@ -28,6 +29,7 @@ cdef struct Layout:
     const char* data
     Py_ssize_t item_size, n, d1, d2
     Py_ssize_t sample_step, row_step, column_step  # in bytes
+    Py_ssize_t extent      # the bytes of a sample, or zero if its values lie apart
     const double* wide     # (3, width): centre, scale and zero
     const float* narrow    # (3, width): the rounded centre, scale, and what rounding left out
 
@@ -95,42 +97,81 @@ cdef void describe(const item[:, :, :] samples, Layout* layout):
     layout.column_step = samples.strides[2] if layout.d2 > 1 else layout.row_step
     if layout.d1 == 1 or layout.row_step == layout.d2 * layout.column_step:
         layout.d1, layout.d2 = 1, layout.d1 * layout.d2
+    layout.extent = 0
+    if layout.d1 == 1 and layout.column_step == layout.item_size:
+        layout.extent = layout.d2 * layout.item_size
+
+
+cdef struct Ahead:
+    # Samples to prefetch inside a loop of arithmetic. In bursts, prefetches stall like loads.
+    const char* address
+    Py_ssize_t sample_step, step  # the bytes to the next sample, and per turn of the loop
+
+
+cdef inline Ahead ahead_of(
+    const Layout* layout, Py_ssize_t start, Py_ssize_t turns,
+) noexcept nogil:
+    """The second tile after sample `start`, spread over `turns` calls of `fetch`."""
+    if not layout.extent:
+        return Ahead(layout.data, 0, 0)
+    return Ahead(layout.data + (start + 2 * TILE_ROWS) * layout.sample_step, layout.sample_step,
+                 (layout.extent + turns - 1) // turns)
+
+
+cdef inline void fetch(Ahead* ahead) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(TILE_ROWS):
+        prefetch(ahead.address + i * ahead.sample_step)
+    ahead.address += ahead.step
 
 
 cdef vectorised tile_products(
     const floating* x, const floating* w, Py_ssize_t stride, floating* out, Py_ssize_t out_stride,
+    Ahead* coming,
 ) noexcept nogil:
-    """Four rows of x times three of w: twelve sums, which fit the registers of AVX2."""
-    cdef Py_ssize_t j
-    cdef floating a0 = 0, a1 = 0, a2 = 0, b0 = 0, b1 = 0, b2 = 0
-    cdef floating c0 = 0, c1 = 0, c2 = 0, d0 = 0, d1 = 0, d2 = 0
-    cdef floating w0, w1, w2, a, b, c, d
-    for j in range(stride):
-        w0, w1, w2 = w[j], w[stride + j], w[2 * stride + j]
-        a, b, c, d = x[j], x[stride + j], x[2 * stride + j], x[3 * stride + j]
-        a0, a1, a2 = a0 + a * w0, a1 + a * w1, a2 + a * w2
-        b0, b1, b2 = b0 + b * w0, b1 + b * w1, b2 + b * w2
-        c0, c1, c2 = c0 + c * w0, c1 + c * w1, c2 + c * w2
-        d0, d1, d2 = d0 + d * w0, d1 + d * w1, d2 + d * w2
-    out[0], out[1], out[2], out[3] = a0, b0, c0, d0
-    out += out_stride
-    out[0], out[1], out[2], out[3] = a1, b1, c1, d1
-    out += out_stride
-    out[0], out[1], out[2], out[3] = a2, b2, c2, d2
+    """Four rows of x times three of w: twelve vectors of sums, which fit the registers of AVX2."""
+    cdef Py_ssize_t lanes = VECTOR // sizeof(floating), _turn, i, k, j
+    cdef floating[TILE_ROWS][TILE_SCORES][8] sums
+    cdef floating total
+    cdef Ahead ahead = coming[0]
+    memset(sums, 0, sizeof(sums))
+    for _turn in range(stride // lanes):
+        fetch(&ahead)
+        for j in range(lanes):
+            for i in range(TILE_ROWS):
+                for k in range(TILE_SCORES):
+                    sums[i][k][j] += x[i * stride + j] * w[k * stride + j]
+        x += lanes
+        w += lanes
+    coming[0] = ahead
+    for k in range(TILE_SCORES):
+        for i in range(TILE_ROWS):
+            total = 0
+            for j in range(lanes):
+                total += sums[i][k][j]
+            out[k * out_stride + i] = total
 
 
 cdef vectorised add_moments(
-    const double* x, const double* weights, Py_ssize_t count, Py_ssize_t width,
-    double* sums, double* squares,
+    const double* x, const double* weights, Py_ssize_t stride, double* sums, double* squares,
+    Ahead ahead,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef double weight
-    for i in range(count):
-        weight = weights[i]
-        for j in range(width):
-            sums[j] += weight * x[j]
-            squares[j] += weight * x[j] * x[j]
-        x += width
+    """Add one tile of rows."""
+    cdef Py_ssize_t _turn, i, j
+    cdef double[8] first, second
+    cdef double[TILE_ROWS] w
+    for i in range(TILE_ROWS):
+        w[i] = weights[i]
+    for _turn in range(stride // 8):
+        fetch(&ahead)
+        for j in range(8):
+            first[j], second[j] = sums[j], squares[j]
+            for i in range(TILE_ROWS):
+                first[j] += w[i] * x[i * stride + j]
+                second[j] += w[i] * x[i * stride + j] * x[i * stride + j]
+        memcpy(sums, first, sizeof(first))
+        memcpy(squares, second, sizeof(second))
+        x, sums, squares = x + 8, sums + 8, squares + 8
 
 
 cdef struct Pairs:
@@ -287,17 +328,24 @@ cdef void score_block(
 ) noexcept nogil:
     """Load a block into `rows` and multiply it by the weights, into (scores, block)."""
     cdef Py_ssize_t i, k, stride = plan.stride, groups = round_up(plan.n_scores, TILE_SCORES)
-    load(layout, start, count, rows, stride)
+    if not (plan.tiled and layout.extent):
+        load(layout, start, count, rows, stride)
     if not plan.tiled:
         gemm(False, True, plan.n_scores, count, stride, weights, stride, rows, stride,
              <floating>0, scores, plan.block)
         return
     groups //= TILE_SCORES
+    cdef Py_ssize_t turns = groups * stride * sizeof(floating) // VECTOR
+    cdef Ahead ahead
     for i in range(round_up(count, TILE_ROWS) // TILE_ROWS):
+        if layout.extent:
+            load(layout, start + i * TILE_ROWS, min(<Py_ssize_t>TILE_ROWS, count - i * TILE_ROWS),
+                 rows + i * TILE_ROWS * stride, stride)
+        ahead = ahead_of(layout, start + i * TILE_ROWS, turns)
         for k in range(groups):
             tile_products(
                 rows + i * TILE_ROWS * stride, weights + k * TILE_SCORES * stride, stride,
-                scores + k * TILE_SCORES * plan.block + i * TILE_ROWS, plan.block,
+                scores + k * TILE_SCORES * plan.block + i * TILE_ROWS, plan.block, &ahead,
             )
 
 
@@ -349,19 +397,22 @@ cdef class Reader:
 
     def moments(self, const double[::1] weights):
         """The weighted sums of the rows and of their squares, as (2, width)."""
-        cdef Py_ssize_t block = max(BLOCK_BYTES // (32 * self.width), 1), start = 0, count
+        cdef Py_ssize_t stride = round_up(self.width, 8), start = 0, count, i
+        cdef Py_ssize_t block = round_up(BLOCK_BYTES // (32 * stride) + 1, TILE_ROWS)
         if self.layout.sample_step == self.layout.item_size:
             block = max(block, 32)
-        totals = aligned_zeros(2, self.width, np.float64)
-        cdef double[:, ::1] sums = totals, rows = aligned_zeros(block, self.width, np.float64)
+        totals = aligned_zeros(2, stride, np.float64)
+        cdef double[:, ::1] sums = totals, rows = aligned_zeros(block, stride, np.float64)
+        cdef double[::1] padded = np.concatenate((weights, np.zeros(TILE_ROWS)))
         with nogil:
             while start < self.layout.n:
                 count = min(block, self.layout.n - start)
-                load(&self.layout, start, count, &rows[0, 0], self.width)
-                add_moments(&rows[0, 0], &weights[start], count, self.width,
-                            &sums[0, 0], &sums[1, 0])
+                load(&self.layout, start, count, &rows[0, 0], stride)
+                for i in range(0, count, 4):
+                    add_moments(&rows[i, 0], &padded[start + i], stride, &sums[0, 0], &sums[1, 0],
+                                ahead_of(&self.layout, start + i, stride // 8))
                 start += count
-        return totals
+        return totals[:, :self.width]
 
     def scores(self, weights, const double[::1] intercepts, double[:, ::1] out):
         """out = rows weights' + intercepts, in float64. Returns whether all of it is finite."""
