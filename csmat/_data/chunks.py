@@ -29,6 +29,11 @@ class Aligned:
     weights: list[Any]  # of None, if not given
     costs: list[Any]  # likewise
 
+    @property
+    def starts(self) -> list[int]:
+        """The number of each block's first sample."""
+        return [0, *accumulate(self.sizes[:-1])]
+
     @staticmethod
     def read(
         client: Client | None, X: Any, y: Any, sample_weight: Any, sample_cost: Any = None

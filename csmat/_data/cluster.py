@@ -174,8 +174,9 @@ def _split(pieces: list[Piece], size: int) -> tuple[list[Piece], list[Piece]]:
 
 def _tasks(pieces: list[Piece], threads: int, sample_bytes: int) -> list[list[Piece]]:
     """One worker's pieces in equal groups: one per thread, or more to stay within TASK_BYTES."""
-    n_bytes, groups = _size(pieces) * sample_bytes, []
+    n_bytes = _size(pieces) * sample_bytes
     count = min(threads * ceil(n_bytes / (threads * TASK_BYTES)), ceil(n_bytes / SHARE_BYTES))
+    groups: list[list[Piece]] = []
     while pieces:
         group, pieces = _split(pieces, ceil(_size(pieces) / (count - len(groups))))
         groups.append(group)

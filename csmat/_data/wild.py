@@ -24,7 +24,7 @@ _PLACES = np.arange(1, DRAWN_CELLS + 1) * (5**0.5 - 1) / 2 % 1
 
 
 @dataclass(frozen=True)
-class _Cells:
+class Cells:
     """Some cells of a sample, each with its median and its median nonzero deviation from that."""
 
     rows: np.ndarray
@@ -33,11 +33,9 @@ class _Cells:
     spreads: np.ndarray
 
     @staticmethod
-    def of(samples: np.ndarray, drawn: np.ndarray) -> "_Cells":
-        size, count = samples[0].size, len(drawn)
-        cells = np.arange(size) if size <= DRAWN_CELLS else (_PLACES * size).astype(np.intp)
-        rows, columns = np.divmod(cells, samples.shape[2])
-        values = samples[drawn, rows[:, None], columns[:, None]].astype(np.float64)
+    def of(values: np.ndarray, shape: tuple[int, ...]) -> "Cells":
+        """From what `drawn_cells` read in samples of this shape."""
+        (rows, columns), count = _places(shape), values.shape[1]
         values.sort()
         medians = values[:, count // 2]
         deviations = np.abs(values - medians[:, None])
@@ -46,7 +44,7 @@ class _Cells:
         # In a cell that is mostly constant, the wild samples themselves would set the spread.
         kept = (2 * varying > varying.max()).nonzero()[0][:JUDGED_CELLS]
         spreads = deviations[kept, count - 1 - varying[kept] // 2]
-        return _Cells(rows[kept], columns[kept], medians[kept], spreads)
+        return Cells(rows[kept], columns[kept], medians[kept], spreads)
 
     def suspects(self, block: np.ndarray) -> np.ndarray:
         """The samples that may be beyond the ordinary distance, told from a few of their cells."""
@@ -58,6 +56,46 @@ class _Cells:
         values = samples[chosen[:, None], self.rows, self.columns]
         return np.sort(np.abs(values - self.medians) / self.spreads)[:, len(self.rows) // 4]
 
+    def far(self, samples: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The samples with weight that lie beyond the ordinary distance, and their distances."""
+        found = [(np.empty(0, np.intp), np.empty(0))]
+        for first in range(0, len(samples) if len(self.rows) else 0, BLOCK):
+            suspects = first + self.suspects(samples[first : first + BLOCK])
+            if len(suspects):
+                distances = self.distances(samples, suspects)
+                far = (distances > ORDINARY_DISTANCE) & (distances < np.inf)
+                far &= weights[suspects] > 0
+                found.append((suspects[far], distances[far]))
+        far, distances = map(np.concatenate, zip(*found))
+        return far, distances
+
+    def beyond_a_gap(self, distances: np.ndarray) -> np.ndarray:
+        """Which of the far samples lie beyond the first wide gap in their distances."""
+        ladder = np.sort(np.append(distances, ORDINARY_DISTANCE))
+        # The farther a tail has already reached, the wider its own gaps are.
+        gaps = np.maximum(ladder[:-1], max(GAP, LONE_CELL_GAP ** (1 / len(self.rows))))
+        beyond = ladder[1:][ladder[1:] > gaps * ladder[:-1]]
+        return distances >= beyond.min(initial=np.inf)
+
+
+def _places(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    size = shape[0] * shape[1]
+    cells = np.arange(size) if size <= DRAWN_CELLS else (_PLACES * size).astype(np.intp)
+    return np.divmod(cells, shape[1])
+
+
+def drawn_cells(samples: np.ndarray, weights: np.ndarray, n_weighted: int) -> np.ndarray:
+    """(cells, samples): these samples' part of an even draw from all `n_weighted` with weight."""
+    drawn = weights.nonzero()[0][:: n_weighted // DRAWN_SAMPLES + 1]
+    rows, columns = _places(samples.shape[1:])
+    return samples[drawn, rows[:, None], columns[:, None]].astype(np.float64)
+
+
+def strays(codes: np.ndarray, weights: np.ndarray, class_sizes: np.ndarray) -> np.ndarray:
+    """Which of the samples beyond the gap, given by class and weight, are few enough to be wild."""
+    few = (2 * np.bincount(codes, weights, len(class_sizes)) <= class_sizes)[codes]
+    return few & (weights[few].sum() <= LARGEST_SHARE * class_sizes.sum())
+
 
 def without_wild(
     samples: np.ndarray, weights: np.ndarray, codes: np.ndarray | None = None
@@ -67,16 +105,17 @@ def without_wild(
     With the class `codes`, a class that lies mostly out there keeps its samples. Only a few cells
     of each sample are read. The caller warns, through `warn_of_wild`.
     """
-    weighted = weights.nonzero()[0]
-    if len(weighted) < FEWEST_SAMPLES:
+    n_weighted = int(np.count_nonzero(weights))
+    if n_weighted < FEWEST_SAMPLES:
         return weights
     with np.errstate(all="ignore"):  # NaN and infinity are for the caller to refuse
-        wild = _beyond_a_gap(samples, weights, weighted[:: len(weighted) // DRAWN_SAMPLES + 1])
-    if len(wild) and codes is not None:
-        class_sizes = np.bincount(codes, weights)
-        wild_sizes = np.bincount(codes[wild], weights[wild], len(class_sizes))
-        wild = wild[(2 * wild_sizes <= class_sizes)[codes[wild]]]
-    if not len(wild) or weights[wild].sum() > LARGEST_SHARE * weights.sum():
+        cells = Cells.of(drawn_cells(samples, weights, n_weighted), samples.shape[1:])
+        wild, distances = cells.far(samples, weights)
+        wild = wild[cells.beyond_a_gap(distances)] if len(wild) else wild
+    if len(wild):
+        codes = np.zeros(len(weights), np.intp) if codes is None else codes
+        wild = wild[strays(codes[wild], weights[wild], np.bincount(codes, weights))]
+    if not len(wild):
         return weights
     weights = weights.copy()
     weights[wild] = 0
@@ -92,23 +131,3 @@ def warn_of_wild(rows: np.ndarray) -> None:
             "values lie far outside those of all others, as fill values or wrong units do. Correct "
             "them, or give them a sample_weight of zero."
         )
-
-
-def _beyond_a_gap(samples: np.ndarray, weights: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    """The samples with weight that lie beyond the first wide gap in the distances."""
-    cells, found = _Cells.of(samples, drawn), []
-    for first in range(0, len(samples) if len(cells.rows) else 0, BLOCK):
-        suspects = first + cells.suspects(samples[first : first + BLOCK])
-        if len(suspects):
-            distances = cells.distances(samples, suspects)
-            far = (distances > ORDINARY_DISTANCE) & (distances < np.inf) & (weights[suspects] > 0)
-            if far.any():
-                found.append((suspects[far], distances[far]))
-    if not found:
-        return drawn[:0]
-    far, distances = map(np.concatenate, zip(*found))
-    ladder = np.sort(np.append(distances, ORDINARY_DISTANCE))
-    # The farther a tail has already reached, the wider its own gaps are.
-    gaps = np.maximum(ladder[:-1], max(GAP, LONE_CELL_GAP ** (1 / len(cells.rows))))
-    beyond = ladder[1:][ladder[1:] > gaps * ladder[:-1]]
-    return far[distances >= beyond.min(initial=np.inf)]

@@ -3,9 +3,8 @@
 import operator
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
 from math import isnan, prod
 from typing import Any
 
@@ -16,6 +15,7 @@ from distributed import Client
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
+from .._data import wild
 from .._data.chunks import Aligned, check_dask_array, measured, on_cluster, whole_samples
 from .._data.labels import as_labels, encode, has_own_order
 from .._data.validation import (
@@ -24,6 +24,7 @@ from .._data.validation import (
     check_samples,
     check_some_weight,
     check_weights,
+    drop_unit_axis,
     matrix_shape,
 )
 from .._runtime.threads import Workers
@@ -49,31 +50,70 @@ class Outline:
     present: np.ndarray
     own_order: bool
 
-    @staticmethod
-    def of(client: Client, data: Aligned, y: Any) -> "Outline":
-        tasks = client.compute(_each(_class_sums, data.labels, data.weights))
-        found, sums = zip(*client.gather(tasks))
-        classes, codes = encode(np.concatenate(found))
-        sizes = np.bincount(codes, np.concatenate(sums))
-        check_some_weight(sizes)
-        own_order = has_own_order(classes.tolist(), y)
-        return Outline(data.X.shape[1:], classes, sizes, check_class_sizes(sizes), own_order)
-
 
 def read_training(
-    client: Client, X: Any, y: Any, sample_weight: Any, sample_cost: Any
-) -> tuple[Aligned, Outline]:
-    check_sample_axes(check_dask_array(X, "X").shape)
-    data = Aligned.read(client, X, y, sample_weight, sample_cost)
-    return data, Outline.of(client, data, y)
+    client: Client, arrays: tuple, shape: Any, maker: Callable[[Outline], MakeShard]
+) -> tuple[Outline, ClusterShards]:
+    """`arrays` are the arguments of `fit`. Samples that are wild throughout lose their weight."""
+    X = drop_unit_axis(check_dask_array(arrays[0], "X"))
+    check_sample_axes(X.shape)
+    data = Aligned.read(client, X, *arrays[1:])
+    shape = matrix_shape(data.X.shape[1:], shape)
+
+    def distribute(data: Aligned) -> tuple[Outline, ClusterShards, int]:
+        outline, n_weighted = _survey(client, data, arrays[1])
+        columns = data.samples, data.labels, data.weights, data.costs, data.starts
+        targets = client.compute(_each(partial(_targets, outline, shape, maker(outline)), *columns))
+        return outline, ClusterShards(on_cluster(client, data.X, targets)), n_weighted
+
+    outline, shards, n_weighted = distribute(data)
+    rows = _wild_rows(shards, shape, outline.class_sizes[outline.present], n_weighted)
+    if len(rows):
+        wild.warn_of_wild(rows)
+        weights = _each(partial(_without, rows), data.labels, data.weights, data.starts)
+        outline, shards, _ = distribute(replace(data, weights=weights))
+    return outline, shards
 
 
-def cluster_shards(
-    client: Client, data: Aligned, outline: Outline, shape: tuple[int, int], make_shard: MakeShard
-) -> ClusterShards:
-    columns = data.samples, data.labels, data.weights, data.costs, accumulate([0, *data.sizes])
-    targets = client.compute(_each(partial(_targets, outline, shape, make_shard), *columns))
-    return ClusterShards(on_cluster(client, data.X, targets))
+def _survey(client: Client, data: Aligned, y: Any) -> tuple[Outline, int]:
+    """The outline, and how many samples have weight."""
+    tasks = client.compute(_each(_class_sums, data.labels, data.weights))
+    found, sums, counts = zip(*client.gather(tasks))
+    classes, codes = encode(np.concatenate(found))
+    sizes = np.bincount(codes, np.concatenate(sums))
+    check_some_weight(sizes)
+    present, own_order = check_class_sizes(sizes), has_own_order(classes.tolist(), y)
+    return Outline(data.X.shape[1:], classes, sizes, present, own_order), sum(counts)
+
+
+def _wild_rows(
+    shards: ClusterShards, shape: tuple[int, int], class_sizes: np.ndarray, n_weighted: int
+) -> np.ndarray:
+    """The steps of `wild.without_wild`, with its two readings of the samples as passes."""
+    if n_weighted < wild.FEWEST_SAMPLES:
+        return np.empty(0, np.intp)
+    with np.errstate(all="ignore"):  # the moments refuse NaN and infinity
+        cells = wild.Cells.of(np.hstack(shards.total(_drawn_cells, n_weighted)), shape)
+    rows, distances, codes, weights = map(np.concatenate, zip(*shards.total(_far_samples, cells)))
+    if not len(rows):
+        return rows
+    beyond = cells.beyond_a_gap(distances)
+    return np.sort(rows[beyond][wild.strays(codes[beyond], weights[beyond], class_sizes)])
+
+
+def _drawn_cells(shard: Shard, n_weighted: int) -> list[np.ndarray]:
+    return [wild.drawn_cells(shard.samples, shard.weights, n_weighted)]
+
+
+def _far_samples(shard: Shard, cells: wild.Cells) -> list[tuple[np.ndarray, ...]]:
+    with np.errstate(all="ignore"):
+        rows, distances = cells.far(shard.samples, shard.weights)
+    return [(rows + shard.offset, distances, shard.codes[rows], shard.weights[rows])]
+
+
+def _without(rows: np.ndarray, y: Any, sample_weight: Any, start: int) -> np.ndarray:
+    weights = _read_chunk(y, sample_weight)[1]
+    return np.where(np.isin(start + np.arange(len(weights)), rows), 0, weights)
 
 
 def _read_chunk(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -81,10 +121,10 @@ def _read_chunk(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
     return labels, check_weights(sample_weight, len(labels), part=True)
 
 
-def _class_sums(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
+def _class_sums(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, int]:
     labels, weights = _read_chunk(y, sample_weight)
     classes, codes = encode(labels)
-    return classes, np.bincount(codes, weights)
+    return classes, np.bincount(codes, weights), int(np.count_nonzero(weights))
 
 
 def _targets(
@@ -120,6 +160,7 @@ def lazily(model: Classifier, method: Callable[..., np.ndarray], X: Any) -> da.A
     check_is_fitted(model)
     if isnan(prod(check_dask_array(X, "X").shape[1:])):
         (X,) = measured(None, X)
+    X = drop_unit_axis(X)
     check_sample_axes(X.shape)
     model._check_shape(X.shape)
     model = copy(model)

@@ -208,13 +208,15 @@ class MatrixClassifier(Classifier):
         """The classes and shape of the data, the type of its samples, and the way to them."""
         if is_lazy(X):
             from .._data.cluster import connect
-            from .lazy import cluster_shards, read_training
+            from .lazy import read_training
 
-            client = stack.enter_context(connect())
-            data, outline = read_training(client, X, y, sample_weight, sample_cost)
-            shape = matrix_shape(outline.sample_shape, self.shape)
-            make_shard = partial(_shard, self._class_regrets(outline, sample_cost))
-            return outline, X.dtype, cluster_shards(client, data, outline, shape, make_shard)
+            outline, shards = read_training(
+                stack.enter_context(connect()),
+                (X, y, sample_weight, sample_cost),
+                self.shape,
+                lambda outline: partial(_shard, self._class_regrets(outline, sample_cost)),
+            )
+            return outline, X.dtype, shards
         training = Training.read(X, y, sample_weight, self.shape)
         whole = _shard(self._class_regrets(training, sample_cost), training, sample_cost)
         return training, training.samples.dtype, LocalSource(whole, workers)

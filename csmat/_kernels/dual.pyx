@@ -9,6 +9,7 @@ import numpy as np
 
 from cython cimport floating
 
+from ._hinge cimport excess
 from ._simd cimport vectorised
 
 cdef double OVERSHOOT = 0.7
@@ -140,7 +141,7 @@ def ascend(
                     if weight > 0 and (hinge > 0 or duals[i, k] != 0):
                         multiplier = -alpha * duals[i, k]
                         gap -= 2 * multiplier * min(hinge, 0)
-                        hinge = max(hinge, 0)
+                        hinge = excess(hinge, weight)
                         objective += weight * hinge * hinge
                         gap += (weight * hinge - multiplier) ** 2 / weight
                         mass[k] += weight

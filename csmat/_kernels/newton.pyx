@@ -12,6 +12,7 @@ from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
 from ._blas cimport cholesky, cholesky_solve, gemm
+from ._hinge cimport add_pulls, excess
 from ._simd cimport vectorised
 
 cdef enum:
@@ -32,18 +33,17 @@ cdef vectorised to_differences(
             scores[j * n + i] += own[i]
 
 
-cdef vectorised hinge_pulls(
-    const double* slack, const double* weights, Py_ssize_t n, double* pulls, double* totals,
-    double* loss,
+cdef vectorised pull_pairs(
+    const double* slack, const double* weights, const Py_ssize_t* labels, Py_ssize_t n_classes,
+    Py_ssize_t n, double* pulls, double* own, double* loss,
 ) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double total = 0, pull
+    """Set `pulls`, (K, n), to half the derivatives of the loss by the scores."""
+    cdef Py_ssize_t i, k
+    memset(own, 0, n * sizeof(double))
+    for k in range(n_classes):
+        loss[0] += add_pulls(slack + k * n, weights + k * n, n, pulls + k * n, own).loss
     for i in range(n):
-        pull = weights[i] * (slack[i] if slack[i] > 0 else 0)
-        pulls[i] = pull
-        totals[i] -= pull
-        total += pull * slack[i]
-    loss[0] += total
+        pulls[labels[i] * n + i] = -own[i]
 
 
 cdef vectorised along_line(
@@ -52,12 +52,12 @@ cdef vectorised along_line(
 ) noexcept nogil:
     """Half the loss's first two derivatives at `step`."""
     cdef Py_ssize_t i
-    cdef double first = 0, second = 0, moved, weight
+    cdef double first = 0, second = 0, over, weight
     for i in range(size):
-        moved = slack[i] + step * rate[i]
         weight = weights[i]
-        weight = weight * rate[i] if moved > 0 else 0
-        first += weight * moved
+        over = excess(slack[i] + step * rate[i], weight)
+        weight = weight * rate[i] if over > 0 else 0
+        first += weight * over
         second += weight * rate[i]
     slope[0], curvature[0] = first, second
 
@@ -70,8 +70,28 @@ cdef vectorised add_scaled(
         x[i] += factor * y[i]
 
 
+def pulls_at(
+    double[:, ::1] scores, const Py_ssize_t[::1] labels, const double[:, ::1] pair_weights,
+):
+    """The loss, and half its derivatives by the (K, n) scores, of which the last class's are zero.
+
+    Overwrites `scores`.
+    """
+    cdef Py_ssize_t n_classes = scores.shape[0], n = scores.shape[1]
+    cdef double[:, ::1] pulls = np.empty((n_classes, n))
+    cdef double[::1] own = np.empty(n)
+    cdef double loss = 0
+    to_differences(&scores[0, 0], &labels[0], n_classes, n, 1, &own[0])
+    pull_pairs(&scores[0, 0], &pair_weights[0, 0], &labels[0], n_classes, n, &pulls[0, 0], &own[0],
+               &loss)
+    return loss, np.asarray(pulls)
+
+
 cdef class Newton:
-    """`rows` is (n, p), `pair_weights` (K, n), and `unknowns` (K - 1, p) is updated in place."""
+    """`rows` is (n, p), `pair_weights` (K, n), and `unknowns` (K - 1, p) is updated in place.
+
+    `factor_with_ridge` is that of the solvers, for a Hessian that rounding has left indefinite.
+    """
 
     cdef const double[:, ::1] rows, pair_weights
     cdef const Py_ssize_t[::1] labels
@@ -80,12 +100,13 @@ cdef class Newton:
     cdef unsigned char[:, ::1] active
     cdef Py_ssize_t[::1] changed, bucketed, ends
     cdef Py_ssize_t n, p, n_classes, order
-    cdef double alpha, damping, mass, last_step
-    cdef bint factorised
+    cdef double alpha, mass, last_step
+    cdef bint factorised, damped
+    cdef object factor_with_ridge
 
-    def __init__(self, rows, labels, pair_weights, double alpha, unknowns):
+    def __init__(self, rows, labels, pair_weights, double alpha, unknowns, factor_with_ridge):
         self.rows, self.labels, self.pair_weights = rows, labels, pair_weights
-        self.alpha, self.unknowns = alpha, unknowns
+        self.alpha, self.unknowns, self.factor_with_ridge = alpha, unknowns, factor_with_ridge
         self.n, self.p, self.n_classes = len(rows), rows.shape[1], len(pair_weights)
         self.order = (self.n_classes - 1) * self.p
         self.slack, self.rate = np.empty((2, self.n_classes, self.n))
@@ -104,7 +125,7 @@ cdef class Newton:
         with nogil:
             self.update_hessian()
             self.factorise()
-        return self.checked_factor()
+        return np.asarray(self.factor)
 
     def run(self, double[::1] objectives, double tol):
         """Step until `objectives` is full or the optimum is reached: (steps, converged).
@@ -126,20 +147,12 @@ cdef class Newton:
                     break
                 if changes or not self.factorised:
                     self.factorise()
-                    if not self.factorised:
-                        break
                 if self.take_step() <= tol * objective:
                     objectives[steps] = self.differentiate()
                     steps, converged = steps + 1, True
                     break
                 steps += 1
-        self.checked_factor()
         return steps, converged
-
-    cdef checked_factor(self):
-        if not self.factorised:
-            raise np.linalg.LinAlgError("the Hessian is not finite")
-        return np.asarray(self.factor)
 
     cdef void score(self, double[:, ::1] v, double[:, ::1] out, double margin) noexcept nogil:
         gemm(False, True, self.n_classes - 1, self.n, self.p, &v[0, 0], self.p,
@@ -161,15 +174,11 @@ cdef class Newton:
 
     cdef double differentiate(self) noexcept nogil:
         """Set half the gradient, and return the objective."""
-        cdef Py_ssize_t n = self.n, i, j, k
+        cdef Py_ssize_t n = self.n, j, k
         cdef double loss = 0, mean
         cdef double* pulls = &self.rate[0, 0]
-        memset(&self.own[0], 0, n * sizeof(double))
-        for k in range(self.n_classes):
-            hinge_pulls(&self.slack[k, 0], &self.pair_weights[k, 0], n, pulls + k * n,
-                        &self.own[0], &loss)
-        for i in range(n):
-            pulls[self.labels[i] * n + i] = self.own[i]
+        pull_pairs(&self.slack[0, 0], &self.pair_weights[0, 0], &self.labels[0], self.n_classes, n,
+                   pulls, &self.own[0], &loss)
         gemm(False, False, self.n_classes - 1, self.p, n, pulls, n, &self.rows[0, 0], self.p,
              0., &self.gradient[0, 0], self.p)
         for j in range(self.p - 1):
@@ -187,7 +196,7 @@ cdef class Newton:
         for j in range(self.n_classes):
             count = 0
             for i in range(self.n):
-                now = (self.slack[j, i] > 0) & (self.pair_weights[j, i] > 0)
+                now = excess(self.slack[j, i], self.pair_weights[j, i]) > 0
                 self.changed[count] = i
                 count += now != self.active[j, i]
                 self.active[j, i] = now
@@ -235,23 +244,27 @@ cdef class Newton:
         for a in range(self.p if j < self.n_classes - 1 else 0):
             add_scaled(&self.hessian[k * self.p + a, j * self.p], &self.block[a, 0], sign, self.p)
 
-    cdef void factorise(self) noexcept nogil:
-        """Factor the Hessian. Damping slows the steps down, but does not move the optimum."""
+    cdef void set_curvature(self) noexcept nogil:
+        """Put half the Hessian of the loss and the penalty into `factor`."""
         cdef Py_ssize_t p = self.p, j, k, a
-        self.factorised = False
-        while not self.factorised and self.damping < 1:
-            memcpy(&self.factor[0, 0], &self.hessian[0, 0], self.order**2 * sizeof(double))
-            for k in range(self.n_classes - 1):
-                for a in range(p - 1):
-                    self.factor[k * p + a, k * p + a] += self.alpha + self.damping * self.mass
-                    for j in range(k, self.n_classes - 1):
-                        self.factor[k * p + a, j * p + a] -= self.alpha / self.n_classes
-                # An intercept without active pairs has no curvature at all.
-                a = k * p + p - 1
-                self.factor[a, a] += (1e-14 + self.damping) * (self.mass + self.alpha)
-            self.factorised = cholesky(self.order, &self.factor[0, 0])
-            if not self.factorised:
-                self.damping = max(100 * self.damping, 1e-15)
+        memcpy(&self.factor[0, 0], &self.hessian[0, 0], self.order**2 * sizeof(double))
+        for k in range(self.n_classes - 1):
+            for a in range(p - 1):
+                self.factor[k * p + a, k * p + a] += self.alpha
+                for j in range(k, self.n_classes - 1):
+                    self.factor[k * p + a, j * p + a] -= self.alpha / self.n_classes
+            # An intercept without active pairs has no curvature at all.
+            self.factor[k * p + p - 1, k * p + p - 1] += 1e-14 * (self.mass + self.alpha)
+
+    cdef int factorise(self) except -1 nogil:
+        """Factor the Hessian. A ridge slows the steps down, but does not move the optimum."""
+        self.set_curvature()
+        self.factorised, self.damped = True, not cholesky(self.order, &self.factor[0, 0])
+        if self.damped:
+            self.set_curvature()
+            with gil:
+                self.factor = self.factor_with_ridge(np.asarray(self.factor), 1e-15 * self.mass)[0]
+        return 0
 
     cdef double take_step(self) noexcept nogil:
         """Move to the minimum along the Newton direction. Returns the fall that it promised."""
@@ -280,5 +293,5 @@ cdef class Newton:
                 t = (low + high) / 2 if high < 1e300 else low
         add_scaled(&self.unknowns[0, 0], step, t, self.order)
         add_scaled(&self.slack[0, 0], &self.rate[0, 0], t, size)
-        self.last_step = t if self.damping == 0 else 0
+        self.last_step = 0 if self.damped else t
         return promise

@@ -4,9 +4,10 @@ import numpy as np
 
 from cython cimport floating
 from libc.math cimport isfinite
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from ._blas cimport gemm
+from ._hinge cimport Totals, add_pulls
 from ._items cimport item, value_at
 from ._simd cimport prefetch, vectorised
 
@@ -134,7 +135,10 @@ cdef vectorised tile_products(
     cdef floating[TILE_ROWS][TILE_SCORES][8] sums
     cdef floating total
     cdef Ahead ahead = coming[0]
-    memset(sums, 0, sizeof(sums))
+    for j in range(lanes):  # memset would keep them out of the registers
+        for i in range(TILE_ROWS):
+            for k in range(TILE_SCORES):
+                sums[i][k][j] = 0
     for _turn in range(stride // lanes):
         fetch(&ahead)
         for j in range(lanes):
@@ -184,6 +188,7 @@ cdef struct Pairs:
     double* active         # (K, block): each pair's weight, zero if it has no slack
     double* bars           # (block): the true class's score, less the margin
     double* pulls          # (block): the sum over a sample's pairs
+    double* slack          # (block): of the pairs with one class
     double* mass
     double* intercept_gradient
     double loss
@@ -191,42 +196,37 @@ cdef struct Pairs:
 
 
 cdef vectorised hinge_class(
-    floating* scores, double intercept, const double* bars, const double* sample_weights,
-    Py_ssize_t count, double* active, double* pulls, double* totals,
+    floating* scores, Pairs* pairs, Py_ssize_t k, Py_ssize_t start, Py_ssize_t count,
 ) noexcept nogil:
-    """The pairs with one class. `totals` receives their loss, their pull and their number."""
+    """Replace the scores of class k with the pulls of its pairs."""
     cdef Py_ssize_t i
-    cdef double loss = 0, total = 0, number = 0, slack, weight, pull
+    cdef const double* sample_weights = pairs.sample_weights + start
+    cdef const double* bars = pairs.bars
+    cdef double* active = pairs.active + k * pairs.block
+    cdef double* slack = pairs.slack
+    cdef double intercept = pairs.intercepts[k], number = 0, weight
     for i in range(count):
-        slack = scores[i] + intercept - bars[i]
+        slack[i] = scores[i] + intercept - bars[i]
         weight = active[i] * sample_weights[i]
-        active[i] = weight if slack > 0 else 0
-    for i in range(count):
-        slack = scores[i] + intercept - bars[i]
-        slack = slack if active[i] > 0 else 0
-        pull = active[i] * slack
-        scores[i] = <floating>pull
-        pulls[i] += pull
-        loss += pull * slack
-        total += pull
-    for i in range(count):
+        active[i] = weight if slack[i] > 0 else 0
         number += 1. if active[i] > 0 else 0.
-    totals[0], totals[1], totals[2] = loss, total, number
+    cdef Totals totals = add_pulls(slack, active, count, scores, pairs.pulls)
+    pairs.loss += totals.loss
+    pairs.intercept_gradient[k] += totals.pull
+    pairs.n_pulls += <Py_ssize_t>number
 
 
 cdef vectorised hinge(
     floating* scores, Pairs* pairs, Py_ssize_t start, Py_ssize_t count,
 ) noexcept nogil:
     """Replace a block's scores, (K, block), with half the derivatives of its loss."""
-    cdef Py_ssize_t n_classes = pairs.n_classes, block = pairs.block, n_pulls = 0, i, k
+    cdef Py_ssize_t n_classes = pairs.n_classes, block = pairs.block, i, k
     cdef const Py_ssize_t* labels = pairs.labels + start
-    cdef const double* sample_weights = pairs.sample_weights + start
     cdef const double* regrets
     cdef double* active = pairs.active
     cdef double* bars = pairs.bars
     cdef double* pulls = pairs.pulls
     cdef double* mass
-    cdef double[3] totals
     memset(scores + (n_classes - 1) * block, 0, count * sizeof(floating))
     for i in range(count):
         bars[i] = scores[labels[i] * block + i] + pairs.intercepts[labels[i]] - 1
@@ -234,21 +234,17 @@ cdef vectorised hinge(
         regrets = pairs.pair_weights + (start + i if pairs.per_sample else labels[i]) * n_classes
         for k in range(n_classes):
             active[k * block + i] = regrets[k]
+    pairs.n_pulls = 0
     for k in range(n_classes):
-        hinge_class(scores + k * block, pairs.intercepts[k], bars, sample_weights, count,
-                    active + k * block, pulls, totals)
-        pairs.loss += totals[0]
-        pairs.intercept_gradient[k] += totals[1]
-        n_pulls += <Py_ssize_t>totals[2]
+        hinge_class(scores + k * block, pairs, k, start, count)
     for i in range(count):
         if pulls[i] > 0:
             scores[labels[i] * block + i] = <floating>-pulls[i]
             pairs.intercept_gradient[labels[i]] -= pulls[i]
-            n_pulls += 1
+            pairs.n_pulls += 1
             mass = pairs.mass + labels[i] * n_classes
             for k in range(n_classes):
                 mass[k] += active[k * block + i]
-    pairs.n_pulls = n_pulls
 
 
 cdef vectorised add_active_rows(
@@ -458,11 +454,11 @@ cdef class Reader:
         cdef floating[:, ::1] gradient = result
         cdef double[::1] intercept_gradient = np.zeros(n_classes)
         cdef double[:, ::1] mass = np.zeros((n_classes, n_classes))
-        cdef double[:, ::1] work = np.empty((n_classes + 2, plan.block))
+        cdef double[:, ::1] work = np.empty((n_classes + 3, plan.block))
         cdef Py_ssize_t[::1] chosen = np.empty(plan.block, np.intp)
         cdef Pairs pairs = Pairs(
             n_classes, plan.block, per_sample, &labels[0], &sample_weights[0], &pair_weights[0, 0],
-            &intercepts[0], &work[2, 0], &work[0, 0], &work[1, 0], &mass[0, 0],
+            &intercepts[0], &work[3, 0], &work[0, 0], &work[1, 0], &work[2, 0], &mass[0, 0],
             &intercept_gradient[0], 0, 0,
         )
         with nogil:

@@ -9,14 +9,17 @@ from operator import add
 
 import numpy as np
 
-from .._kernels.linalg import factorise, solve
+from .._kernels.linalg import solve
 from .._kernels.newton import Newton
 from .._runtime.threads import Workers
+from .cholesky import factor_with_ridge
 from .lbfgs import Preconditioner
 from .shards import Rows
 
-DAMPING = 0.2
+DAMPING = 0.2  # see `GramInverse`
+CLASS_DAMPING = 0.05  # likewise among the classes, whose Laplacian is singular
 BLOCK_VALUES = 2**25  # what the blocks of all classes may hold together
+HALVED_VALUES, THREADED_VALUES = 2**20, 2**18  # for fewer, threads cost more than they save
 
 
 class GramInverse:
@@ -25,18 +28,12 @@ class GramInverse:
     def __init__(self, rows: np.ndarray, ridge: float, each: Callable = map) -> None:
         wide = len(rows) < rows.shape[1]
         self.rows = rows if wide else None
-        halves = np.array_split(rows.T if wide else rows, 1 + (rows.size > 2**20))
+        halves = np.array_split(rows.T if wide else rows, 1 + (rows.size > HALVED_VALUES))
         gram = reduce(add, each(lambda half: half.T @ half, halves))
-        trace = float(gram.trace())
         # The rows miss directions that other samples, or pairs about to become active, will
         # resist. So assume a little of one row's curvature in all of them.
-        self.ridge = ridge + DAMPING * trace / max(len(rows), 1)
-        while True:
-            self.factor = gram.copy()
-            self.factor.flat[:: len(gram) + 1] += self.ridge
-            if not len(gram) or factorise(self.factor):
-                return
-            self.ridge = 10 * self.ridge + 1e-9 * trace
+        ridge += DAMPING * float(gram.trace()) / max(len(rows), 1)
+        self.factor, self.ridge = factor_with_ridge(gram, ridge)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         vectors = np.array(vectors, self.factor.dtype, order="C")
@@ -66,7 +63,8 @@ def exact(rows: Rows, unknowns: np.ndarray, alpha: float) -> Preconditioner:
     design = with_ones(rows.values.astype(np.float64))
     pairs = np.ascontiguousarray(rows.pair_weights.T)
     # At zero every given pair is active.
-    factor = Newton(design, rows.codes, pairs, alpha, np.zeros_like(unknowns[:-1])).curvature()
+    zero = np.zeros_like(unknowns[:-1])
+    factor = Newton(design, rows.codes, pairs, alpha, zero, factor_with_ridge).curvature()
 
     def precondition(gradient: np.ndarray) -> np.ndarray:
         steps = gradient.reshape(unknowns.shape).copy()
@@ -99,7 +97,7 @@ def per_class(
         return GramInverse(design, alpha)
 
     classes = range(weights.shape[1])
-    large = rows.values.size > 2**18
+    large = rows.values.size > THREADED_VALUES
     blocks = list((workers.map if large else map)(block, classes))
 
     def precondition(gradient: np.ndarray) -> np.ndarray:
@@ -117,5 +115,5 @@ def shared(rows: Rows, mass: np.ndarray, alpha: float, workers: Workers) -> Prec
     weights = rows.pair_weights.sum(axis=1)
     roots = np.sqrt(weights * (typical / (weights.sum() or 1)))
     inverse = GramInverse(with_ones(rows.values, roots), alpha, workers.map)
-    mixing = np.linalg.inv(laplacian / typical + 0.05 * np.eye(len(mass)))
+    mixing = np.linalg.inv(laplacian / typical + CLASS_DAMPING * np.eye(len(mass)))
     return lambda gradient: (mixing @ inverse(gradient.reshape(len(mass), -1))).ravel()

@@ -1,16 +1,20 @@
 """The squared hinge on rows held in memory. A model is (K, D + 1), the intercepts last."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._kernels.dual import ascend
-from .._kernels.newton import Newton
+from .._kernels.newton import Newton, pulls_at
+from .cholesky import factor_with_ridge
 from .curvature import with_ones
 from .lbfgs import Progress
 from .shards import Rows
+from .spans import span_of
 
 FLOPS_PER_CALL = 1e9  # kernels return to Python this often, for Ctrl-C and the progress bar
+EXACT = 1e-18  # a share of the objective that is below its rounding
+DUAL_PATIENCE = 150  # iterations; a small alpha makes dual ascent crawl, and L-BFGS then takes over
 
 
 def merge_repeats(rows: Rows) -> Rows:
@@ -29,18 +33,17 @@ def merge_repeats(rows: Rows) -> Rows:
     return Rows(values[first], codes[first], np.add.reduceat(rows.pair_weights[order], first))
 
 
-def newton(
-    rows: Rows, alpha: float, model: np.ndarray, progress: Progress, tol: float = 1e-18
-) -> np.ndarray:
-    """Newton steps, by default to the exact optimum."""
+def newton(rows: Rows, alpha: float, model: np.ndarray, progress: Progress) -> np.ndarray:
+    """Newton steps to the exact optimum."""
     design = with_ones(rows.values.astype(np.float64, copy=False))
     unknowns = model[:-1] - model[-1]
-    kernel = Newton(design, rows.codes, np.ascontiguousarray(rows.pair_weights.T), alpha, unknowns)
+    pairs = np.ascontiguousarray(rows.pair_weights.T)
+    kernel = Newton(design, rows.codes, pairs, alpha, unknowns, factor_with_ridge)
     flops = unknowns.size**3 / 3 + design.size * (design.shape[1] + 8 * len(model))
     progress.converged = False
     while not progress.finished:
         objectives = np.empty(min(int(FLOPS_PER_CALL / flops) + 1, progress.remaining, 100))
-        steps, converged = kernel.run(objectives, tol)
+        steps, converged = kernel.run(objectives, EXACT)
         progress.record(objectives[:steps].tolist(), converged)
     model = np.zeros_like(model)
     model[:-1] = unknowns
@@ -49,10 +52,10 @@ def newton(
 
 def newton_in_span(rows: Rows, alpha: float, model: np.ndarray, progress: Progress) -> np.ndarray:
     """For fewer rows than features: the optimum lies in their span."""
-    basis, inner = np.linalg.qr(rows.values.T.astype(np.float64))
-    start = np.column_stack((model[:, :-1] @ basis, model[:, -1]))
-    solved = newton(Rows(inner.T, rows.codes, rows.pair_weights), alpha, start, progress)
-    return np.column_stack((solved[:, :-1] @ basis.T, solved[:, -1]))
+    span = span_of(rows.values[None].astype(np.float64), None, progress.workers.poll)
+    start = np.column_stack((span.reduce(model[None, :, :-1])[0], model[:, -1]))
+    solved = newton(replace(rows, values=span.coordinates[0]), alpha, start, progress)
+    return np.column_stack((span.expand(solved[None, :, :-1])[0], solved[:, -1]))
 
 
 @dataclass
@@ -93,23 +96,22 @@ class Dual:
 
 
 def dual_ascent(rows: Rows, alpha: float, model: np.ndarray, progress: Progress) -> np.ndarray:
-    """For many unknowns and few rows. It gives up where a small alpha makes it crawl."""
+    """For many unknowns and few rows."""
     gram = rows.values @ rows.values.T
     dual = _dual_near(model, rows, gram, alpha) if model.any() else Dual.zero(gram, len(model))
-    dual.improve(gram, rows.codes, rows.pair_weights, alpha, progress, most=150)
+    dual.improve(gram, rows.codes, rows.pair_weights, alpha, progress, DUAL_PATIENCE)
     weights = dual.duals.T.astype(gram.dtype) @ rows.values
     model = np.column_stack((weights, dual.intercepts))
     return model - model.mean(axis=0)
 
 
 def _dual_near(model: np.ndarray, rows: Rows, gram: np.ndarray, alpha: float) -> Dual:
-    """The multipliers that a model's slacks imply, at the scale that is best for the dual."""
-    own = np.arange(len(gram)), rows.codes
-    scores = rows.values @ model[:, :-1].T + model[:, -1]
-    slack = np.maximum(1 - scores[own][:, None] + scores, 0)
-    duals = -rows.pair_weights * slack / alpha
-    quadratic = -float((duals * slack).sum())
-    duals[own] = -duals.sum(axis=1)
-    products = duals.T @ gram
-    scale = duals[own].sum() / (quadratic + float((products * duals.T).sum()) or 1)
-    return Dual(duals * scale, model[:, -1].copy(), (products * scale).astype(gram.dtype))
+    """The multipliers that a model's pulls imply, at the scale that is best for the dual."""
+    relative = model - model[-1]
+    scores = relative[:, :-1].astype(gram.dtype) @ rows.values.T + relative[:, -1:]
+    loss, pulls = pulls_at(scores, rows.codes, np.ascontiguousarray(rows.pair_weights.T))
+    duals = np.ascontiguousarray(pulls.T) / -alpha
+    products = duals.T.astype(gram.dtype) @ gram
+    linear = duals[np.arange(len(gram)), rows.codes].sum()
+    scale = linear / (loss / alpha + float((products * duals.T).sum()) or 1)
+    return Dual(duals * scale, model[:, -1].copy(), products * gram.dtype.type(scale))

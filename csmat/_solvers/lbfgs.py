@@ -9,8 +9,9 @@ import numpy as np
 
 from .._runtime.threads import Workers
 
-MEMORY = 8
-COLD_WINDOW, WARM_WINDOW = 3, 10
+MEMORY = 8  # past moves; the preconditioner is renewed before more would help
+COLD_WINDOW, WARM_WINDOW = 3, 10  # the fewest steps over which a run is seen to have settled
+ARMIJO = 1e-4  # the share of its promise that a step must keep
 Preconditioner = Callable[[np.ndarray], np.ndarray]
 
 
@@ -77,7 +78,7 @@ def minimise(objective: Objective, x: np.ndarray, progress: Progress) -> np.ndar
             new_value, new_gradient = objective.evaluate(x + length * direction)
             # Below this, a step's gain is lost in the rounding of the value.
             stalled = not length * promise > 1e-6 * progress.tol * value + 1e-15 * value
-            if stalled or new_value <= value - 1e-4 * length * promise:
+            if stalled or new_value <= value - ARMIJO * length * promise:
                 break
             excess = new_value - value + 2 * length * promise
             length *= max(0.1, min(length * promise / excess, 0.5))

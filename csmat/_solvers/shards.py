@@ -59,6 +59,20 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Draw:
+    """The chances of rows to stand for the curvature of all."""
+
+    rates: np.ndarray  # per class
+    floor: float  # so that a few heavy rows do not crowd out all the others
+    by_length: bool  # whether chances also follow squared lengths, which heavy tails need
+
+    def chances(self, pair_weights: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """A pair of weight w between classes y and j adds w (rates[y] + rates[j]) to its row's."""
+        totals = pair_weights @ np.ones(len(self.rates))
+        return pair_weights @ self.rates + totals * self.rates[codes]
+
+
+@dataclass(frozen=True)
 class Shard:
     """Consecutive samples, from number `offset` on. `regrets` has a row per class or per sample."""
 
@@ -108,29 +122,32 @@ class Shard:
     def moments(self) -> Moments:
         return Moments.of(self.samples, self.weights)
 
-    def total_regret(self) -> float:
-        totals = self.regrets.sum(axis=1)
-        return float(self.weights @ (totals if self.per_sample else totals[self.codes]))
+    def masses(self) -> np.ndarray:
+        """The sum of the samples' masses, each the weight of its pairs, and of their squares."""
+        regrets = self.regrets.sum(axis=1)
+        masses = self.weights * (regrets if self.per_sample else regrets[self.codes])
+        return np.array([masses.sum(), np.square(masses).sum()])
 
     def sums(self, query: Query, active: np.ndarray | None = None) -> Sums:
         arrays = query.weights, query.intercepts, self.codes, self.weights, self.regrets
         return Sums(*query.scaling.reader(self.samples).hinge(*arrays, self.per_sample, active))
 
-    def active_rows(self, query: Query, rates: np.ndarray | None) -> list[Rows]:
-        """Rows with active pairs, and the weights of those pairs.
-
-        A pair of weight w between classes y and j adds w (rates[y] + rates[j]) to its row's
-        chance, and the weights are divided by that chance. Without `rates` all are taken.
-        """
+    def active_rows(self, query: Query, draw: Draw | None) -> list[Rows]:
+        """Rows with active pairs, and those pairs' weights over the row's chance in `draw`."""
         active = np.zeros((len(self.samples), len(query.intercepts)), np.float32)
         self.sums(query, active)
         rows = (active @ np.ones(active.shape[1], np.float32)).nonzero()[0]
         pairs = self.pair_weights(rows) * active[rows]
-        if rates is not None:
-            chances = pairs @ rates + (pairs @ np.ones(len(rates))) * rates[self.codes[rows]]
+        if draw is not None:
+            chances = draw.chances(pairs, self.codes[rows])
+            if draw.by_length:
+                values = query.scaling.apply(self.samples, rows, np.float32)
+                chances *= (1 + np.einsum("ij,ij->i", values, values)) / 2  # 1 on average
+            chances = chances.clip(draw.floor, 1)
             # The draw depends on a row's number alone, so it is the same however data is split.
-            drawn = ((rows + self.offset + 1) * GOLDEN_RATIO % 1 < chances).nonzero()[0]
-            rows, pairs = rows[drawn], pairs[drawn] / np.minimum(chances[drawn, None], 1)
+            turns = (rows + self.offset + 1) * GOLDEN_RATIO
+            drawn = (turns - np.floor(turns) < chances).nonzero()[0]
+            rows, pairs = rows[drawn], pairs[drawn] / chances[drawn, None]
         values = query.scaling.apply(self.samples, rows, query.weights.dtype.type)
         return [Rows(values, self.codes[rows], pairs)]
 
@@ -175,7 +192,7 @@ def _on_piece(call: Callable[..., Total], arguments: tuple, chunk: Any, rest: Sh
     return reduce(add, (call(shard, *arguments) for shard in whole.split()))
 
 
-class ThinnedSource:
+class ThinnedShards:
     """Every `step`-th sample of another source."""
 
     def __init__(self, source: Shards, step: int) -> None:

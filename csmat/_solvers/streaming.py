@@ -11,16 +11,37 @@ from .._data.samples import Scaling
 from .._runtime.threads import Workers
 from . import curvature
 from .lbfgs import Preconditioner
-from .shards import Query, Rows, Shard, Shards
+from .shards import Draw, Query, Rows, Shard, Shards
 from .smoothing import Smoothing
 
+# The rows from which curvature is estimated. More cost more than the iterations that they save.
 ROWS_PER_FEATURE = 4
 ROWS_PER_UNKNOWN = 8
-# The active pairs change fast at first, so the dearer blocks per class wait for this many passes.
-SHARED_PASSES = 14
-EXACT_UNKNOWNS = 450
 FEWEST_ROWS = 2000
 SAMPLE_VALUES = 2**24
+EXACT_UNKNOWNS = 450  # factoring the whole Hessian of more takes longer than the passes it saves
+EXACT_WIDTH = (
+    150  # wider rows then have few classes, whose Gram matrices are cheaper and do as well
+)
+# The active pairs change fast at first, so the dearer blocks per class wait for this many passes.
+SHARED_PASSES = 14
+SHRINK, SHRUNKEN_ROWS = 0.85, 4  # see `Loss.active_rows`
+CLEAR_PULL = 1.1  # times alpha: a pull on a vanished factor that is not just left over from `tol`
+
+
+@dataclass(frozen=True)
+class Renewal:
+    """A preconditioner is rebuilt after `latest` steps, or from `earliest` on after a drift."""
+
+    earliest: int
+    latest: int
+    drift: float  # the log of the factor by which the classes' active pairs have changed
+
+
+# The cheaper one is to build, and the more it depends on the point, the sooner it is renewed.
+EXACT_RENEWAL = Renewal(3, 4, 0.7)
+BLOCK_RENEWAL = Renewal(3, 40, 0.7)
+FACTOR_RENEWAL = Renewal(4, 25, 0.5)
 
 
 @dataclass(frozen=True)
@@ -61,22 +82,23 @@ class Loss:
         gradient *= problem.pair_scale
         return sums.loss * problem.pair_scale, gradient
 
-    def active_rows(self, wanted: int) -> Rows:
+    def active_rows(self, wanted: int, by_length: bool = False) -> Rows:
         """About `wanted` rows that are active at the last point.
 
         Every class gets an equal share, so that a rare one has curvature too.
         """
         problem = self.problem
         wanted = min(max(wanted, FEWEST_ROWS), SAMPLE_VALUES // problem.width + 1)
-        query, rates = self.query, None
+        query, draw = self.query, None
         if problem.source.n_samples > wanted:
             degrees = _degrees(self.mass) * problem.n_classes
             rates = np.divide(wanted * problem.pair_scale, degrees, out=degrees, where=degrees > 0)
-        if problem.source.n_samples <= 4 * wanted:
+            draw = Draw(rates, wanted / problem.source.n_samples, by_length)
+        if problem.source.n_samples <= SHRUNKEN_ROWS * wanted:
             # A shrunken model also marks the pairs that the next steps may make active. Their
             # number is not known beforehand, so this is for data of a bounded size.
-            query = Query(query.scaling, 0.85 * query.weights, 0.85 * query.intercepts)
-        parts = problem.source.total(Shard.active_rows, query, rates)
+            query = Query(query.scaling, SHRINK * query.weights, SHRINK * query.intercepts)
+        parts = problem.source.total(Shard.active_rows, query, draw)
         self.sampled_mass = self.mass
         return Rows(
             problem.smoothing.whiten(np.concatenate([part.values for part in parts])),
@@ -84,10 +106,11 @@ class Loss:
             np.concatenate([part.pair_weights for part in parts]) * problem.pair_scale,
         )
 
-    def drift(self) -> float:
-        """The log of the factor by which the active pairs changed since rows were last taken."""
+    def is_due(self, age: int, renewal: Renewal) -> bool:
+        """Whether the rows that were taken `age` steps ago no longer show the curvature."""
         now, then = (_degrees(mass) + self.problem.alpha for mass in (self.mass, self.sampled_mass))
-        return float(np.sqrt(np.mean(np.log(now / then) ** 2)))
+        drifted = np.sqrt(np.mean(np.log(now / then) ** 2)) > renewal.drift
+        return age >= (renewal.earliest if drifted else renewal.latest)
 
 
 def _degrees(mass: np.ndarray) -> np.ndarray:
@@ -99,7 +122,8 @@ class Convex(Loss):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.exact = (problem.n_classes - 1) * (problem.width + 1) <= EXACT_UNKNOWNS
+        unknowns = (problem.n_classes - 1) * (problem.width + 1)
+        self.exact = unknowns <= EXACT_UNKNOWNS and problem.width <= EXACT_WIDTH
         self.passes, self.shared = 0, False
 
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -112,7 +136,7 @@ class Convex(Loss):
     def is_stale(self, age: int) -> bool:
         if self.shared and self.passes > SHARED_PASSES and self.problem.n_classes > 2:
             return True
-        return (age >= 3 and self.drift() > 0.7) or age >= (4 if self.exact else 40)
+        return self.is_due(age, EXACT_RENEWAL if self.exact else BLOCK_RENEWAL)
 
     def preconditioner(self, x: np.ndarray) -> Preconditioner:
         inverse = self._inverse_curvature(x.reshape(self.problem.n_classes, -1))
@@ -127,7 +151,7 @@ class Convex(Loss):
     def _inverse_curvature(self, model: np.ndarray) -> Preconditioner:
         problem, alpha = self.problem, self.problem.alpha
         if self.exact:
-            rows = self.active_rows(ROWS_PER_UNKNOWN * model.size)
+            rows = self.active_rows(ROWS_PER_UNKNOWN * model.size, by_length=True)
             return curvature.exact(rows, model, alpha)
         self.shared = self.passes <= SHARED_PASSES or problem.n_classes == 2
         if self.shared:
@@ -152,6 +176,21 @@ class LowRank(Loss):
         u, v = left[:, :, : self.rank] * roots, right[:, : self.rank].swapaxes(1, 2) * roots
         return self._pack(u, v, model[:, -1])
 
+    def is_collapsed(self, model: np.ndarray) -> bool:
+        """Whether factors have vanished that the loss wants: their gradient vanishes with them.
+
+        A short proximal step on the matrices themselves then multiplies a singular value.
+        """
+        alpha, shape = self.problem.alpha, (-1, self.d1, self.d2)
+        gradient = self.differentiate(model)[1]
+        # Samples have unit norm, so the weight of a class's active pairs bounds its curvature.
+        lengths = 1 / (_degrees(self.mass)[:, None] + alpha)
+        before, after = (
+            np.linalg.svd(point[:, :-1].reshape(shape), compute_uv=False)[:, : self.rank]
+            for point in (model, model - lengths * gradient)
+        )
+        return bool((after - CLEAR_PULL * alpha * lengths > 2 * before).any())
+
     def model(self, x: np.ndarray) -> np.ndarray:
         u, v, intercepts = self._unpack(x)
         return np.column_stack(((u @ v.swapaxes(1, 2)).reshape(len(u), -1), intercepts))
@@ -165,7 +204,7 @@ class LowRank(Loss):
         return loss + alpha * penalty, self._pack(by_u, by_v, gradient[:, -1])
 
     def is_stale(self, age: int) -> bool:
-        return (age >= 4 and self.drift() > 0.5) or age >= 25
+        return self.is_due(age, FACTOR_RENEWAL)
 
     def preconditioner(self, x: np.ndarray) -> Preconditioner:
         problem = self.problem

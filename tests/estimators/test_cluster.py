@@ -91,6 +91,20 @@ def test_balanced_costs_count_all_chunks_and_skip_a_class_without_weight(client)
     assert_same_model(model, precise(cost="balanced").fit(X, Y, weights))
 
 
+def test_wild_samples_are_left_out_as_in_memory(client):
+    dirty, weights = X.copy(), np.ones(N)
+    dirty[[150, 420]], weights[[150, 420]] = -9999, 0
+    with pytest.warns(UserWarning, match="2 wild sample.* 150, 420 of X"):
+        model = precise(cost="balanced").fit(chunked(dirty), chunked(Y, 200))
+    assert_same_model(model, precise(cost="balanced").fit(X, Y, weights))
+
+
+def test_an_axis_of_length_one_is_dropped(client):
+    grey = chunked(X[..., None])
+    model = precise().fit(grey, Y)
+    assert_array_equal(model.predict(grey).compute(), precise().fit(X, Y).predict(X))
+
+
 def test_low_rank_reaches_the_local_objective(client):
     model, local = (MatrixClassifier(rank=1, alpha=5).fit(data, Y) for data in (chunked(X), X))
     assert model.objective_[-1] == pytest.approx(local.objective_[-1], rel=2e-3)
@@ -259,7 +273,7 @@ def test_local_work_does_not_import_dask():
 
 
 def lose_workers(client, monkeypatch, *futures):
-    """Before a fit's fifth pass, kill the holders of its first chunk and of `futures`.
+    """Before a fit's seventh pass, kill the holders of its first chunk and of `futures`.
 
     Returns a set, which then gets their addresses.
     """
@@ -271,7 +285,7 @@ def lose_workers(client, monkeypatch, *futures):
                 await nanny.process.process.kill()
 
     def interrupted(source, call, *arguments):
-        if next(numbers) == 5:
+        if next(numbers) == 7:
             lost.update(*client.who_has([source.cluster.pieces[0].arrays[0], *futures]).values())
             client.sync(kill)
         return total(source, call, *arguments)

@@ -17,16 +17,10 @@ ROUTES = {
     "newton": ((200, (3, 4), 3), in_memory, "newton"),
     "span": ((40, (8, 9), 3), in_memory, "newton_in_span"),
     "dual": ((240, (10, 12), 5), in_memory, "dual_ascent"),
-    "stream-exact": ((2500, (10, 12), 5), curvature, "exact"),
+    "stream-exact": ((2500, (8, 10), 5), curvature, "exact"),
     "stream-blocks": ((2500, (12, 15), 6), curvature, "per_class"),
 }
 every_route = pytest.mark.parametrize("route", ROUTES)
-
-
-@pytest.fixture(autouse=True)
-def exact_route_within_reach(monkeypatch):
-    """Under the real limit, only far more samples than a quick test has would stream."""
-    monkeypatch.setattr("csmat._solvers.streaming.EXACT_UNKNOWNS", 500)
 
 
 def blobs(n, shape, n_classes, seed=0):
@@ -249,6 +243,23 @@ def test_a_warm_start_is_dropped_when_the_classes_change():
     assert_array_equal(model.fit(X, y).coef_, MatrixClassifier().fit(X, y).coef_)
 
 
+@pytest.mark.parametrize("before", [{"alpha": 1e5}, {"rank": 1}], ids=["collapsed", "lower rank"])
+def test_a_warm_start_recovers_factors_that_had_vanished(before):
+    X, y = blobs(300, (6, 7), 4)
+    cold = MatrixClassifier(rank=2, alpha=1).fit(X, y)
+    warm = MatrixClassifier(**{"rank": 2, "alpha": 1} | before, warm_start=True).fit(X, y)
+    warm.set_params(rank=2, alpha=1).fit(X, y)
+    assert warm.objective_[-1] == pytest.approx(cold.objective_[-1], rel=5e-3)
+
+
+def test_single_iterations_from_warm_starts_add_up():
+    X, y = blobs(300, (6, 7), 4)
+    model = MatrixClassifier(rank=2, max_iter=1, warm_start=True)
+    with pytest.warns(ConvergenceWarning):
+        objectives = [model.fit(X, y).objective_[-1] for _ in range(6)]
+    assert (np.diff(objectives) < 0).all()
+
+
 @every_route
 def test_warns_once_at_max_iter(route):
     with pytest.warns(ConvergenceWarning, match="max_iter=1") as caught:
@@ -270,6 +281,44 @@ def test_many_narrow_rows_stream_to_newtons_optimum(monkeypatch):
     expected = MatrixClassifier().fit(X, y).coef_
     monkeypatch.setattr(hinge, "NEWTON_PAIRS", 0)
     assert_allclose(MatrixClassifier(tol=1e-12).fit(X, y).coef_, expected, atol=1e-5)
+
+
+UNEVEN = {
+    "even": lambda n: np.ones(n),
+    "recency": lambda n: 0.5 ** (np.arange(n) / 200),
+    "few heavy": lambda n: np.where(np.arange(n) % 700 == 3, 1e4, 1.0),
+    "nearly zero": lambda n: (np.arange(n) < 400) + 1e-6,
+}
+
+
+@pytest.mark.parametrize("weights", UNEVEN)
+def test_uneven_weights_and_heavy_tails_stream_to_newtons_optimum(weights, monkeypatch):
+    X, y = blobs(20_000, (2, 3), 4)
+    X[::397, 0] *= np.random.default_rng(1).normal(scale=100, size=X[::397, 0].shape)
+    s = UNEVEN[weights](len(y))
+    best = MatrixClassifier().fit(X, y, s).objective_[-1]
+    monkeypatch.setattr(hinge, "NEWTON_PAIRS", 0)
+    assert MatrixClassifier(max_iter=40).fit(X, y, s).objective_[-1] <= 1.001 * best
+
+
+@pytest.mark.parametrize("weights", UNEVEN)
+def test_only_data_that_is_large_by_weight_starts_from_a_part(weights, monkeypatch):
+    X, y = blobs(6000, (8, 8), 7)
+    parts, thin = [], hinge.ThinnedShards
+    monkeypatch.setattr(hinge, "MEMORY_VALUES", 0)
+    monkeypatch.setattr(hinge, "ThinnedShards", lambda *given: parts.append(1) or thin(*given))
+    MatrixClassifier(alpha=100).fit(X, y, UNEVEN[weights](len(y)))
+    assert bool(parts) == (weights == "even")
+
+
+def test_newton_survives_a_hessian_that_rounding_makes_singular(monkeypatch):
+    X, y = blobs(200, (2, 3), 3)
+    rescues, factor = [], in_memory.factor_with_ridge
+    monkeypatch.setattr(in_memory, "factor_with_ridge", lambda *a: rescues.append(1) or factor(*a))
+    doubled = np.concatenate((X, X), axis=1)
+    model, plain = (MatrixClassifier(alpha=1e-20).fit(data, y) for data in (doubled, X))
+    assert rescues
+    assert model.objective_[-1] == pytest.approx(plain.objective_[-1], rel=1e-6)
 
 
 def test_thinned_blocks_still_lead_to_the_optimum(monkeypatch):

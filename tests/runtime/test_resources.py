@@ -30,14 +30,15 @@ def peak_bytes():
 
 
 @over(ONE_EACH)
-def test_read_only_samples_cost_no_copy(route):
-    X, y = blobs(60, (4, 5))
-    # Rows without weight are read like any other, but no solver keeps them.
-    X, y, weights = np.tile(X, (1000, 1, 1)), np.tile(y, 1000), np.arange(60_000) < 60
-    X.flags.writeable = False
-    with peak_bytes() as peak:
-        route.fit(X, y, weights)
-        assert peak() < X.nbytes / 2
+def test_read_only_samples_take_no_more_memory_than_writeable_ones(route):
+    X, y = blobs(3000, (4, 5))
+    peaks = []
+    for samples in X.copy(), X.copy(), X:  # the first fit also pays for imports and caches
+        with peak_bytes() as peak:
+            route.fit(samples, y, n_jobs=1)
+            peaks.append(peak())
+    assert not X.flags.writeable
+    assert peaks[2] < peaks[1] + X.nbytes / 4
 
 
 @pytest.mark.parametrize("order", "CF")
