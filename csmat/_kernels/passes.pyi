@@ -16,4 +16,5 @@ class Reader:
         pair_weights: np.ndarray,
         per_sample: bool,
         active: np.ndarray | None = None,
+        lengths: np.ndarray | None = None,
     ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]: ...

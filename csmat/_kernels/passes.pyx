@@ -279,6 +279,18 @@ cdef vectorised add_active_rows(
         pulls += block
 
 
+cdef vectorised square_lengths(
+    const floating* x, Py_ssize_t count, Py_ssize_t stride, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef floating total
+    for i in range(count):
+        total = 0
+        for j in range(stride):
+            total += x[i * stride + j] * x[i * stride + j]
+        out[i] = total
+
+
 cdef object aligned_zeros(Py_ssize_t rows, Py_ssize_t columns, dtype):
     """A vector load that straddles two cache lines costs two."""
     raw = np.zeros(rows * columns + LINE, dtype)
@@ -437,13 +449,14 @@ cdef class Reader:
         self, const floating[:, ::1] weights, const double[::1] intercepts,
         const Py_ssize_t[::1] labels, const double[::1] sample_weights,
         const double[:, ::1] pair_weights, bint per_sample, float[:, ::1] active=None,
+        double[::1] lengths=None,
     ):
         """The squared hinge in one pass: (loss, half its two gradients, the active pairs' mass).
 
         `weights` is (K - 1, width): the last class has none, since only differences count.
         `pair_weights` has a row per class, or per sample, with zero for the true class.
         mass[y, j] sums the weights of the active pairs (sample of class y, j). `active`, if
-        given, is (n, K) and receives 1 for each such pair.
+        given, is (n, K) and receives 1 for each such pair, and `lengths` each row's squared length.
         """
         cdef Py_ssize_t n_classes = intercepts.shape[0], start = 0, count, i, k
         dtype = np.float32 if floating is float else np.float64
@@ -474,6 +487,8 @@ cdef class Reader:
                     for i in range(count):
                         for k in range(n_classes):
                             active[start + i, k] = pairs.active[k * plan.block + i] > 0
+                if lengths is not None:
+                    square_lengths(&rows[0, 0], count, plan.stride, &lengths[start])
                 if self.width >= TILE_MIN_WIDTH and (
                     plan.tiled or pairs.n_pulls <= count * (3 + n_classes // 5)
                 ):

@@ -128,21 +128,21 @@ class Shard:
         masses = self.weights * (regrets if self.per_sample else regrets[self.codes])
         return np.array([masses.sum(), np.square(masses).sum()])
 
-    def sums(self, query: Query, active: np.ndarray | None = None) -> Sums:
+    def sums(self, query: Query, *outputs: np.ndarray | None) -> Sums:
         arrays = query.weights, query.intercepts, self.codes, self.weights, self.regrets
-        return Sums(*query.scaling.reader(self.samples).hinge(*arrays, self.per_sample, active))
+        return Sums(*query.scaling.reader(self.samples).hinge(*arrays, self.per_sample, *outputs))
 
     def active_rows(self, query: Query, draw: Draw | None) -> list[Rows]:
         """Rows with active pairs, and those pairs' weights over the row's chance in `draw`."""
         active = np.zeros((len(self.samples), len(query.intercepts)), np.float32)
-        self.sums(query, active)
+        lengths = np.empty(len(active)) if draw and draw.by_length else None
+        self.sums(query, active, lengths)
         rows = (active @ np.ones(active.shape[1], np.float32)).nonzero()[0]
-        pairs = self.pair_weights(rows) * active[rows]
+        pairs = self.pair_weights(rows) * active.take(rows, axis=0)
         if draw is not None:
             chances = draw.chances(pairs, self.codes[rows])
-            if draw.by_length:
-                values = query.scaling.apply(self.samples, rows, np.float32)
-                chances *= (1 + np.einsum("ij,ij->i", values, values)) / 2  # 1 on average
+            if lengths is not None:
+                chances *= (1 + lengths[rows]) / 2  # 1 on average
             chances = chances.clip(draw.floor, 1)
             # The draw depends on a row's number alone, so it is the same however data is split.
             turns = (rows + self.offset + 1) * GOLDEN_RATIO

@@ -124,7 +124,7 @@ class Convex(Loss):
         super().__init__(problem)
         unknowns = (problem.n_classes - 1) * (problem.width + 1)
         self.exact = unknowns <= EXACT_UNKNOWNS and problem.width <= EXACT_WIDTH
-        self.passes, self.shared = 0, False
+        self.passes, self.passes_at_renewal, self.shared = 0, 0, False
 
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         model, alpha = x.reshape(self.problem.n_classes, -1), self.problem.alpha
@@ -136,9 +136,12 @@ class Convex(Loss):
     def is_stale(self, age: int) -> bool:
         if self.shared and self.passes > SHARED_PASSES and self.problem.n_classes > 2:
             return True
+        if self.exact and self.passes - self.passes_at_renewal > age:
+            return True  # a step had to be shortened: it met pairs that the Hessian lacks
         return self.is_due(age, EXACT_RENEWAL if self.exact else BLOCK_RENEWAL)
 
     def preconditioner(self, x: np.ndarray) -> Preconditioner:
+        self.passes_at_renewal = self.passes
         inverse = self._inverse_curvature(x.reshape(self.problem.n_classes, -1))
 
         def precondition(gradient: np.ndarray) -> np.ndarray:

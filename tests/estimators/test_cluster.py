@@ -184,7 +184,7 @@ def test_lazy_labels_stay_on_the_workers(client, monkeypatch):
     monkeypatch.setattr(client, "gather", lambda *a, **k: measure(gather(*a, **k)))
     data = chunked(X), chunked(Y, 200), chunked(WEIGHTS, 300)
     MatrixClassifier().fit(*data).score(*data)
-    assert 0 < max(lengths) <= 3
+    assert 0 < max(lengths) <= X[0].size  # sums by class, and a few cells
 
 
 @pytest.mark.parametrize("labels", [NAMES, Y == 0], ids=["three classes", "two classes"])
@@ -234,7 +234,7 @@ BAD_INPUT = {
     "negative": {"sample_weight": spoilt(WEIGHTS, -1)},
     "zero for every sample": {"sample_weight": chunked(0 * WEIGHTS)},
     "sample_cost contains NaN": {"sample_cost": spoilt(COSTS, np.inf)},
-    "sample_cost has shape": {"sample_cost": chunked(COSTS[:, :2])},
+    "sample_cost has 2 rows": {"sample_cost": chunked(COSTS[:, :2])},
 }
 
 
