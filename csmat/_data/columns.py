@@ -20,6 +20,11 @@ STRAY_WORDS = 5  # distinct words among many numbers are notes such as "n/a"; mo
 DATES = date, time, timedelta, np.datetime64, np.timedelta64
 WRITTEN_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:.*)?")
 LEADING_ZERO = re.compile(r"0\d+")  # a postcode or the like
+TRUTHS = {
+    spell(word): int(word == "true")
+    for word in ("false", "true")
+    for spell in (str.lower, str.title, str.upper)
+}
 
 # "grades" are a few numbers held as text: a word that training never met is a gap there.
 # An "unused" column had nothing to learn from, and may hold anything later.
@@ -98,17 +103,17 @@ def restore_names(section: Section, field: str) -> Names:
 
 
 def _name(cell: Any) -> str | None:
-    """A category's name, which is the same for 1, 1.0 and "1". None for a gap."""
+    """A category's name, which is the same for 1, 1.0, "1" and True. None for a gap."""
     if isinstance(cell, str):
-        return cell.strip() or None
+        return str(TRUTHS.get(cell, cell)).strip() or None
     if is_array(cell):
         return str(cell)
     if is_missing(cell):
         return None
     if isinstance(cell, bytes):
         return _name(cell.decode(errors="replace"))
-    if isinstance(cell, Real) and not isinstance(cell, bool) and float(cell).is_integer():
-        return str(int(cell))  # type: ignore[call-overload]
+    if isinstance(cell, Real | np.bool_) and float(cell).is_integer():
+        return str(int(cell))  # type: ignore[arg-type]
     return str(cell)
 
 
@@ -123,7 +128,7 @@ def _number(cell: Any) -> float | None:
     try:
         return float(cell)
     except (TypeError, ValueError):
-        return nan if _name(cell) is None else None
+        return nan if _name(cell) is None else TRUTHS.get(str(cell))
 
 
 def _holds(met: list[tuple[Any, int]], title: str) -> str:

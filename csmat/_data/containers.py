@@ -138,6 +138,10 @@ def unpack(X: Any) -> Frame | Stack:
     return Stack(check_samples(X))  # which refuses sparse matrices and the like by name
 
 
+def as_frame(held: Frame | Stack) -> Frame:
+    return held if isinstance(held, Frame) else Frame(held.array)
+
+
 def objects(items: Any) -> np.ndarray:
     """One cell per item, even where the items would stack."""
     return np.fromiter(items, object, len(items))

@@ -7,15 +7,26 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .containers import ArrowFrame, Frame, PandasFrame, Stack, is_array, objects, stack, unpack
-from .schema import MatrixField, Schema, TableField
+from .containers import (
+    ArrowFrame,
+    Frame,
+    PandasFrame,
+    Stack,
+    as_frame,
+    is_array,
+    objects,
+    stack,
+    unpack,
+)
+from .fields import MatrixField, TableField
+from .schema import Schema
 
 
 def echo(X: Any, schema: Schema, numbers: list[list[np.ndarray]]) -> Any:
     """`numbers` has an array per sample and part, with its channels first and no padding."""
     held, first = unpack(X), schema.fields[0]
     if first.positions:
-        frame = held if isinstance(held, Frame) else Frame(held.array)
+        frame = as_frame(held)
         return _like_frame(X, frame, _columns(frame, schema, numbers))
     alone = [sample[0] for sample in numbers]
     if isinstance(held, Frame):

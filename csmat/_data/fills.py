@@ -31,7 +31,7 @@ class Fills:
         with np.errstate(over="ignore"):
             spreads = np.sqrt(np.square(deviations).mean(axis=0))
         spreads[np.isinf(spreads)] = 0
-        n, d = len(deviations), np.count_nonzero(spreads)
+        n, d = len(deviations), int(np.count_nonzero(spreads))
         if not 1 < d <= min(MOST_COLUMNS, n / ROWS_PER_COLUMN):
             return Fills.none(len(spreads))
         z = deviations[:, spreads > 0] / spreads[spreads > 0]
@@ -51,7 +51,7 @@ class Fills:
         z = deviations[:, columns].clip(-limits, limits) / spreads
         foreseeable = self.precision.diagonal() > LEAST_PRECISION
         counts = gaps.sum(axis=1) * gaps[:, foreseeable].any(axis=1)
-        for count in np.flatnonzero(np.bincount(counts)[1 : MOST_GAPS + 1]) + 1:
+        for count in {*counts.tolist()} & {*range(1, MOST_GAPS + 1)}:
             alike = np.flatnonzero(counts == count)
             for block in slices(len(alike), count * len(columns)):
                 rows = alike[block]
@@ -68,7 +68,7 @@ class Fills:
     @staticmethod
     def restore(section: Section, coded: np.ndarray) -> "Fills":
         spreads = section.array("spreads", np.float64, len(coded), least=0)
-        d = np.count_nonzero(spreads)
+        d = int(np.count_nonzero(spreads))
         fits = d <= MOST_COLUMNS and not spreads[coded].any() and spreads.max() < 1e155
         section.require(fits, "spreads", f"be those of at most {MOST_COLUMNS} columns of numbers")
         precision = section.array("precision", np.float64, d, d)

@@ -1,5 +1,7 @@
 """The ordinary range of each column or channel, and which values lie outside it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +29,7 @@ FILL_CODES = np.unique([*_SIZES, *-_SIZES, -99, -99.9, -99.99])
 
 
 class Infinite(ValueError):
-    """Raised by a part, which sees only a block. The schema adds the sample's number."""
+    """Raised by a part, which sees only a block. `naming_samples` adds the sample's number."""
 
 
 @dataclass(eq=False)
@@ -127,6 +129,19 @@ class Ranges:
         ends = section.array("ranges", np.float64, 3, 2, n_channels)
         section.require((ends[:, 0] <= ends[:, 1]).all(), "ranges", "run from low to high")
         return Ranges(*ends)
+
+
+@contextmanager
+def naming_samples(raws: list[np.ndarray]) -> Iterator[None]:
+    """Wraps the reading of these samples in blocks, so that a refusal says which one it is."""
+    try:
+        yield
+    except Infinite as error:
+        for raw in raws:
+            for at, sample in enumerate(raw):
+                if np.isinf(sample).any():
+                    raise ValueError(f"{error} The first is in sample {at}.") from None
+        raise
 
 
 def mean_of_ranks(ordered: np.ndarray, start: np.ndarray, count: int | np.ndarray) -> np.ndarray:

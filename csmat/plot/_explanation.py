@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
-from .._data.schema import Field, MatrixField, TableField
+from .._data.fields import Field, MatrixField, TableField
 from .._estimators.explanation import Piece, is_signal
 from ._drawing import SIGNED, attribute, axes, colour_bar, number, set_labels, shorten
 

@@ -39,6 +39,7 @@ HOLDERS = {
     "floats": lambda t: t.astype({"age": float, "insured": float}),
     "decimals": lambda t: t.assign(age=[Decimal(age) for age in t["age"].tolist()]),
     "digits": lambda t: t.astype({"age": str}),
+    "truths as text": lambda t: t.astype({"insured": str}),
     "blanks": lambda t: t.fillna({"home": " "}),
     "category order": lambda t: t.astype(
         {"home": pd.CategoricalDtype(["own", "unused", "other", "rent"])}
