@@ -13,8 +13,6 @@ def _loaded_libraries() -> list:
 
 
 def _set_threads(library: Any, threads: int) -> None:
-    if library.get_num_threads() == threads:
-        return
     library.set_num_threads(threads)
     # From 3.8, threadpoolctl ignores every other thread until the one that set a limit lets go.
     if hasattr(library, "clear_controlling_thread"):
@@ -45,10 +43,10 @@ class _Scope:
     saved: list[int] = field(default_factory=list)
 
     def enter(self) -> None:
-        if self.holders == 0:
-            self.saved = [library.get_num_threads() for library in self.libraries]
         self.holders += 1
-        self.set(1)
+        if self.holders == 1 and self.libraries:
+            self.saved = [library.get_num_threads() for library in self.libraries]
+            self.set(1)
 
     def leave(self, holders: int = 1) -> None:
         self.holders -= holders
@@ -84,7 +82,7 @@ class BlasLimit:
                 scope.leave()
 
     def set(self, threads: int) -> None:
-        """Change the limit, until the last holder releases it."""
+        """Change the limit while holding it."""
         with self.lock:
             for scope in self._scopes():
                 scope.set(threads)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
 from typing import Any, Self, TypeVar
@@ -85,9 +86,14 @@ class Workers:
         inner.parent = self
         return inner
 
-    def lend_to_blas(self) -> None:
+    @contextmanager
+    def lent_to_blas(self) -> Iterator[None]:
         """Let BLAS have the threads, for one large problem that `map` cannot split."""
         blas.limit.set(self.count)
+        try:
+            yield
+        finally:
+            blas.limit.set(1)
 
     def stage(self, name: str, total: int | None = None) -> None:
         """Start a progress bar."""

@@ -1,6 +1,7 @@
 """Drives the Ho-Kashyap kernel, for one problem or a batch of small ones."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
 from math import comb, sqrt
@@ -159,14 +160,13 @@ def solve_batch(
         rows, (d1, d2) = np.arange(count * n, dtype=np.intp).reshape(count, n), samples.shape[1:]
 
     design, flops = _plan(n, (d1, d2), u.shape[1], iteration)
-    if workers is not None and flops > FLOPS_FOR_BLAS_THREADS:
-        workers.lend_to_blas()
     shared = iteration.row_penalty, iteration.column_penalty, iteration.rho, iteration.b0
     kernels = [
         HoKashyap(design(samples, weights, rows[i], starts[i], poll), u[i], *shared)
         for i in range(count)
     ]
-    objectives = _iterate(kernels, int(FLOPS_PER_CALL / flops / count) + 1, iteration, workers)
+    with workers.lent_to_blas() if workers and flops > FLOPS_FOR_BLAS_THREADS else nullcontext():
+        objectives = _iterate(kernels, int(FLOPS_PER_CALL / flops / count) + 1, iteration, workers)
     solved = np.empty((*u.shape[:2], d1 + d2 + 1))
     for i, kernel in enumerate(kernels):
         kernel.write_solution(solved[i])

@@ -31,7 +31,7 @@ def solve_pairs(
     span = None
     if d1 == 1 and width > n:
         # Every pair lies in the span of all samples, where its own span is cheaper to find.
-        span = span_of(data.samples[None, :, 0], None, workers.poll)
+        span = span_of(data.samples[None, :, 0], workers, workers.poll)
         data = SortedSamples(span.coordinates[0, :, None], data.starts, data.weights)
     members = [np.arange(low, high, dtype=np.intp) for low, high in pairwise(data.starts.tolist())]
     pairs = np.array(list(combinations(range(len(members)), 2)))

@@ -1,6 +1,9 @@
 """Vectors in an orthonormal basis of their own span, for problems with few, long samples."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -11,7 +14,9 @@ from .._runtime.threads import Workers
 from .cholesky import factor_with_ridge
 
 GRAM_FLOPS = 1e6  # below this, one call of QR is quicker than the Gram route's several
-LARGE_FLOPS = 2e9  # between two polls for Ctrl-C
+PART_FLOPS = 1e8  # of a Gram matrix, for one thread at a time
+SHORTEST_PART = 1024  # values; adding up shorter parts costs much beside forming them
+LARGE_FLOPS = 2e9  # a longer QR would hold up Ctrl-C
 PANEL = 192  # reflections
 LARGEST_GRAM = 3000  # vectors; the Cholesky factor of more would hold up Ctrl-C
 # A Gram matrix keeps half the digits of its vectors. It serves where nine vectors in ten have this
@@ -70,14 +75,17 @@ class LargeSpan(Span):
 class GramSpan(Span):
     """One set V, from V V' = L L' in a quarter of QR's work. The basis, L^-1 V, is never formed."""
 
-    def __init__(self, vectors: np.ndarray, poll: Callable[[], None]) -> None:
+    def __init__(self, vectors: np.ndarray, poll: Callable[[], None], each: Callable = map) -> None:
         self.vectors = vectors[0]
         count, length = self.vectors.shape
-        gram, step = np.zeros((count, count)), max(int(LARGE_FLOPS / count**2), PANEL)
-        for first in range(0, length, step):
+        step = max(int(PART_FLOPS / count**2), SHORTEST_PART)
+
+        def gram_of_part(first: int) -> np.ndarray:
             poll()
             part = self.vectors[:, first : first + step]
-            gram += part @ part.T
+            return part @ part.T
+
+        gram = reduce(iadd, each(gram_of_part, range(0, length, step)))
         squares = np.where(gram.diagonal() > 0, gram.diagonal(), gram.max() or 1)
         # Centred or repeated vectors are dependent: a ridge of the size of rounding parts them.
         factor, _ = factor_with_ridge(gram, count * np.finfo(float).eps * squares)
@@ -97,15 +105,17 @@ class GramSpan(Span):
 def span_of(vectors: np.ndarray, workers: Workers | None, poll: Callable[[], None]) -> Span:
     """The quickest accurate span of float64 (sets, count, length), where count <= length.
 
-    With `workers`, BLAS gets their threads for a large set.
+    One large set uses the threads of `workers`, if given.
     """
     sets, count, length = vectors.shape
     gram_flops = count**2 * length
     if sets > 1 or gram_flops < GRAM_FLOPS:
         return Span(vectors)
-    large = 4 * gram_flops > LARGE_FLOPS
-    if large and workers is not None:
-        workers.lend_to_blas()
-    if count <= LARGEST_GRAM and (span := GramSpan(vectors, poll)).accurate:
-        return span
-    return LargeSpan(vectors, poll) if large else Span(vectors)
+    if count <= LARGEST_GRAM:
+        span = GramSpan(vectors, poll, map if workers is None else workers.map)
+        if span.accurate:
+            return span
+    if 4 * gram_flops < LARGE_FLOPS:
+        return Span(vectors)
+    with nullcontext() if workers is None else workers.lent_to_blas():
+        return LargeSpan(vectors, poll)

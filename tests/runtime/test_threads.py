@@ -39,8 +39,9 @@ def limits(monkeypatch):
 def test_blas_is_limited_in_every_pool_thread_and_restored(limits):
     with Workers(3) as workers:
         assert [limits(), *workers.map(limits, range(9))] == [[1, 1]] * 10
-        workers.lend_to_blas()
-        assert limits() == [3, 3]
+        with workers.lent_to_blas():
+            assert limits() == [3, 3]
+        assert limits() == [1, 1]
     assert limits() == [4, 4]
 
 
