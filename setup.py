@@ -12,6 +12,9 @@ sanitizer = ["-fsanitize=address", "-fno-omit-frame-pointer", "-g"] if checked e
 # Reordered sums let reductions vectorise. Unlike -ffast-math, these keep NaN and infinity.
 vectorise = ["-O3", "-g0", "-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math"]
 flags = ["/O2"] if sys.platform == "win32" else [*vectorise, "-fno-math-errno", "-fno-wrapv"]
+# These kernels loop over 16 lanes. GCC would unroll such a loop first, and then not vectorise it.
+in_lanes = {"series", "quantiles"}
+keep_loops = [] if sys.platform == "win32" else ["--param=max-completely-peel-times=8"]
 
 kernels = [
     Extension(
@@ -19,7 +22,7 @@ kernels = [
         [source.as_posix()],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         py_limited_api=True,
-        extra_compile_args=flags + sanitizer,
+        extra_compile_args=flags + sanitizer + keep_loops * (source.stem in in_lanes),
         extra_link_args=sanitizer,
     )
     for source in sorted(Path("csmat").rglob("*.pyx"))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from csmat import MHKS, CsMcMatMHKS, MatMHKS, MatrixClassifier, MatrixClassifierCV, McMatMHKS
-from csmat._search import search
+from csmat._search import race
 
 PRICES = {0: 1.0, 1: 2.0, 2: 5.0}
 COST = np.array([[0, 1, 2], [4, 0, 1], [3, 6, 0]], float)
@@ -60,7 +60,7 @@ class Route:
     def fit(self, X, y, sample_weight=None, **params):
         with pytest.MonkeyPatch.context() as patch:
             if self.search_rows:
-                patch.setattr(search, "SEARCH_ROWS", self.search_rows)
+                patch.setattr(race, "SEARCH_ROWS", self.search_rows)
             return self.model(**params).fit(X, y, sample_weight)
 
     def assert_close(self, scores, expected):

@@ -4,14 +4,13 @@ import os
 from typing import Any
 
 from .._data.state import Inconsistent
-from . import container, estimators
+from . import container, estimators, upgrades
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted csmat estimator to a file that every later release opens.
 
-    The file appears at exactly ``path``, whole or not at all, and holds no pickle. A fitted
-    ``"rbf"`` or ``"convolution"`` model contains pieces of its training data.
+    The file appears at exactly ``path``, whole or not at all, and holds no pickle.
 
     Parameters
     ----------
@@ -45,6 +44,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     inconsistent, or from a newer csmat.
     """
     try:
-        return estimators.restore(*container.read(path))
+        return estimators.restore(*upgrades.to_current(*container.read(path)))
     except Inconsistent as error:
         raise ValueError(f"{os.fspath(path)} is an inconsistent model file: {error}.") from None

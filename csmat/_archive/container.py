@@ -20,7 +20,7 @@ from numpy.lib import format as npy
 from .._data.state import Arrays, Inconsistent, Section
 
 FORMAT = "csmat-model"
-VERSION = 1
+VERSION = 2
 HEADER = "csmat.json"
 ZIP_SIGNATURE = b"PK\x03\x04"
 NAME_OFFSET = 30  # of the first member's name, in any ZIP archive

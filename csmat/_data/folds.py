@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-SCORED_ROWS = 100_000  # more validation scores would cost time and tell nothing new
+SCORED_ROWS = 30_000  # more validation scores would cost time and tell nothing new
 FEWEST_SCORED = 100  # of one class, before it is thinned
 
 
@@ -82,3 +82,21 @@ def places(codes: np.ndarray, keys: np.ndarray) -> np.ndarray:
     found = np.empty(len(codes), np.intp)
     found[order] = np.arange(len(codes)) - (counts.cumsum() - counts)[codes[order]]
     return found
+
+
+def draw(weights: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """About `size` distinct positions, ascending, with chances that follow the weights.
+
+    Their new weights stand for the rows that were left out too.
+    """
+    if size >= len(weights):
+        return np.arange(len(weights)), weights
+    chances = weights * (size / weights.sum())
+    # A heavy row is drawn only once, which leaves room for more of the others.
+    while (certain := chances >= 1).any() and chances.max() > 1 and chances[~certain].any():
+        chances = np.where(certain, 1, chances * ((size - certain.sum()) / chances[~certain].sum()))
+    # One comb over a random order draws the expected number to within one.
+    order = rng.permutation(len(weights))
+    steps = np.floor(np.minimum(chances[order], 1).cumsum() + rng.random())
+    drawn = np.sort(order[np.diff(steps, prepend=0) > 0])
+    return drawn, weights[drawn] / np.minimum(chances[drawn], 1)

@@ -87,6 +87,11 @@ class Section:
             for at, item in enumerate(items)
         ]
 
+    def stored(self) -> State:
+        """A section without inner ones, as the state that it was written from."""
+        own = (name for name in sorted(self.used) if name.startswith(self.prefix))
+        return self.fields | {name.removeprefix(self.prefix): self.arrays[name] for name in own}
+
     def any_array(self, name: str) -> np.ndarray:
         self.require(self.prefix + name in self.arrays, name, "be among the arrays")
         self.used.add(self.prefix + name)

@@ -1,24 +1,36 @@
 """MatrixClassifierCV: tunes itself, gives probabilities and takes the cheapest decision."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Sequence
+from math import prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from .._data.costs import Cost
-from .._data.labels import as_labels, distinct
-from .._data.samples import Scaling, take_moments
-from .._data.validation import check_count, check_length, check_number, check_smoothing
+from .._data.folds import Folds
+from .._data.labels import as_labels, encode
+from .._data.parts import Values
+from .._data.samples import slices
+from .._data.schema import Schema
+from .._data.sources import ArraySource, Source
+from .._data.validation import check_class_sizes, check_weights
+from .._data.wild import warn_of_wild, without_wild
+from .._kinds.linear import LinearMember
 from .._runtime.threads import Workers
-from .._search import folds
-from .._search.ensemble import Ensemble, Member
-from .._search.kinds import KINDS, Options
-from .._search.search import Candidate, check_size, search
-from .base import NEVER, Classifier, Training, for_all_classes
+from .._search import folds as dealing
+from .._search.ensemble import Ensemble
+from .._search.links import related
+from .._search.race import Race, Result, require_room
+from . import cv_settings, validation_report
+from .base import NEVER, Classifier, is_probe
 from .decisions import Decider
+
+# A thread predicts so many values at a time. Mapping a value costs some hundred times as much as
+# a linear model does, and each sample costs as much as a few values.
+MAPPED_VALUES, LINEAR_VALUES, SAMPLE_VALUES = 2**16, 2**21, 16
 
 
 class MatrixClassifierCV(Decider, Classifier):
@@ -29,16 +41,18 @@ class MatrixClassifierCV(Decider, Classifier):
 
         sum_k P(k | A) C[k, j]
 
-    A fitted ``"rbf"`` or ``"convolution"`` model contains pieces of its training data.
+    Samples may be matrices, colour images, series of unequal length, rows of a table with text
+    and gaps, or records of several such parts. The fitted model holds none of them.
 
     Parameters
     ----------
     cost : optional
         ``C[true, predicted]``: None, ``"balanced"``, one price per class, a matrix, or either of
         those by label as a dict, Series or DataFrame.
-    kernel : "auto", "linear", "rbf", "convolution" or a list of the last three, default="auto"
-        The kinds of candidate: linear models, distance kernels, and pooled filters along time or
-        in two dimensions. ``"auto"`` takes all that suit the samples' shape.
+    kernel : str or list of str, default="auto"
+        The kinds of candidate: ``"linear"``, ``"rbf"`` (distance kernels), ``"trees"``,
+        ``"convolution"`` (filters along time or on images), ``"intervals"``, ``"spectrum"`` and
+        ``"covariance"``. ``"auto"`` races all that suit the samples.
     ranks : "auto" or list, default="auto"
         The ranks of the linear candidates; None in the list stands for full rank.
     alphas : "auto" or list of float, default="auto"
@@ -70,6 +84,10 @@ class MatrixClassifierCV(Decider, Classifier):
         The cost in the order of ``classes_`` and ``actions_``.
     coef_, intercept_ : ndarray of shape (K, *X.shape[1:]) and (K,)
         Only with ``kernel="linear"``: the probabilities are ``softmax(X . coef_ + intercept_)``.
+    validation_ : dict
+        Held-out figures: the ``mean_cost`` of the cheapest decisions, the ``constant_cost`` of the
+        best constant one, and the ``recall`` of `predict` by label. They are somewhat optimistic,
+        since the same samples chose the blend.
     cv_results_ : dict
         Per candidate: its ``params``, ``mean_test_score`` (minus the validation log loss),
         ``rank_test_score``, the ``n_samples`` it was judged on, and its ``share`` of the blend.
@@ -119,6 +137,11 @@ class MatrixClassifierCV(Decider, Classifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def fit(
         self,
         X: ArrayLike,
@@ -126,145 +149,146 @@ class MatrixClassifierCV(Decider, Classifier):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Learn from samples ``X`` of shape (n, d1, d2) or (n, d), labels and optional weights.
+        """Learn from samples ``X`` in any form that the manual lists, labels and optional weights.
 
         Samples of one of the ``groups``, such as one subject's trials, never validate each other.
+        Nor do copies, or windows that overlap.
         """
-        training = Training.read(X, y, sample_weight, self.shape)
-        samples, sizes = training.samples, training.class_sizes
-        options = self._options(is_table=len(training.sample_shape) == 1 and self.shape is None)
-        pricing = self._read_costs(training.classes, sizes, y)
-        rng = self._generator()
-        rows = training.weights.nonzero()[0]
-        # The search numbers classes as it meets them, so that their names cannot matter.
-        codes, order = _in_order_of_meeting(training.codes[rows])
-        train, test = self._masks(training, rows, codes, groups, rng)
-        check_size(len(rows), samples[0].size, len(train), len(order))
+        named, rng = cv_settings.kernels(self.kernel), cv_settings.generator(self.random_state)
+        is_linear, labels = named == ["linear"], as_labels(y)
+        classes, codes = encode(labels)
+        weights = dealing.without_negligible(check_weights(sample_weight, len(codes)), codes)
         with Workers(self.n_jobs, self.verbose) as workers:
-            moments = take_moments(samples, training.weights, workers)
-            scaling, _ = Scaling.of(moments, samples.shape[1], samples.dtype).to_unit_norm(moments)
-            weights = training.weights[rows]
-            data = folds.Data(samples, scaling, rows, codes, weights, len(order), train, test)
-            ensemble, tried, loss = search(data.usable(), options, rng, workers)
+            schema, sources, weights = self._read_training(X, codes, weights, is_linear, rng)
+            sizes = np.bincount(codes, weights)
+            check_class_sizes(sizes)
+            pricing, rows = self._read_costs(classes, sizes, y), np.flatnonzero(weights)
+            options = cv_settings.options(self, named, len(rows))
+            race = Race(schema.parts, sources, cv_settings.kinds(named), options, workers)
+            offers = race.offers(rng)
+            cv_settings.require_suitable(named, {kind.kernel for _, kind, _ in offers}, race.parts)
+            met, columns = dealing.in_order_of_meeting(codes[rows])
+            masks, units = self._masks(race, (X, labels, groups), rows, met, rng)
+            folds = Folds(rows, met, weights[rows], len(columns), *masks)
+            outcome = race.run(offers, dealing.usable(folds), units, rng)
 
-        self._record_input(X, training.sample_shape, training.classes)
-        self._ensemble = _by_label(ensemble, order.argsort(), training.present, pricing.shift)
-        self._is_linear = options.kinds == ("linear",)
-        self._pricing, self.best_score_ = pricing, -loss
-        self._record_results(tried)
+        intercepts = np.full(len(classes), NEVER)
+        intercepts[columns] = 0
+        held_out = np.tile(intercepts + pricing.shift, (len(outcome.logits), 1))
+        held_out[:, columns] += outcome.logits
+        intercepts[columns] = outcome.biases - outcome.biases.mean()
+        scored = rows[outcome.positions]
+        self._pricing, self._is_linear = pricing, is_linear
+        self._ensemble = Ensemble(outcome.members, columns, intercepts + pricing.shift)
+        self._record_schema(schema, classes)
+        self._record_results(outcome.results, outcome.loss)
+        figures = validation_report.figures(pricing, held_out, codes[scored], weights[scored])
+        self.validation_ = validation_report.as_dict(figures, classes)
+        validation_report.warn_of_unvalidated(folds, classes[columns])
         return self
 
     @property
     def coef_(self) -> np.ndarray:  # type: ignore[override]
-        return self._linear().weights.reshape(-1, *self._sample_shape)
+        own = self._linear().weights
+        weights = np.zeros((len(self.classes_), own.shape[1]))
+        weights[self._ensemble.columns] = own
+        return self._schema.as_given(weights)
 
     @property
     def intercept_(self) -> np.ndarray:  # type: ignore[override]
-        return self._linear().intercepts
+        own = self._linear().intercepts
+        intercepts = self._ensemble.intercepts.copy()
+        intercepts[self._ensemble.columns] += own
+        return intercepts
 
-    def _batch_logits(self, X: Any) -> np.ndarray:
-        samples = self._read(X)
-        return self._ensemble.logits(samples, self.n_jobs)
-
-    def _linear(self) -> Ensemble:
-        if not vars(self).get("_is_linear"):
-            raise AttributeError(
-                'coef_ and intercept_ exist only after a fit with kernel="linear".'
-            )
-        return self._ensemble
-
-    def _options(self, is_table: bool) -> Options:
-        named = [self.kernel] if isinstance(self.kernel, str) else self.kernel
-        if not isinstance(named, list | tuple) or not named or not {*named} <= {"auto", *KINDS}:
-            raise ValueError(
-                f'kernel must be "auto", one of {KINDS} or a list of those, got {self.kernel!r}.'
-            )
-        if is_table and "convolution" in named:
-            raise ValueError(
-                'kernel="convolution" needs matrices, but X is a table. Pass shape=(rows, columns),'
-                " or shape=(1, d) for single-channel series."
-            )
-        return Options(
-            tuple(kind for kind in KINDS if kind in named or "auto" in named),
-            is_table,
-            _grid(self.ranks, "ranks", lambda v, name: v if v is None else check_count(v, name)),
-            _grid(self.alphas, "alphas", check_number),
-            _grid(self.smoothings, "smoothings", check_smoothing),
+    def _linear(self) -> LinearMember:
+        if vars(self).get("_is_linear") and self._schema.is_plain:
+            member = self._ensemble.members[0].member
+            if isinstance(member, LinearMember) and member.coding.numeric is None:
+                return member
+        raise AttributeError(
+            'coef_ and intercept_ exist only after a fit with kernel="linear", on numbers of one '
+            "shape. For other models, use explain."
         )
 
-    def _generator(self) -> np.random.Generator:
-        if isinstance(self.random_state, np.random.Generator):
-            return np.random.default_rng(self.random_state.integers(2**31))
-        return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+    def _batch_logits(self, X: Any) -> np.ndarray:
+        raws = self._split(X)
+        parts = self._schema.parts
+
+        def on_block(block: slice) -> np.ndarray:
+            return self._logits([part.read(raw[block]) for part, raw in zip(parts, raws)])
+
+        width = SAMPLE_VALUES + sum(prod(part.shape) for part in parts)
+        blocks = slices(len(raws[0]), width, LINEAR_VALUES if self._is_linear else MAPPED_VALUES)
+        with Workers(self.n_jobs) as workers:
+            return np.concatenate(list(workers.map(on_block, blocks)))
+
+    def _split(self, X: Any) -> list[np.ndarray]:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        shape = self._schema.sample_shape
+        if len(shape) > 1 and is_probe(X, shape[0]):
+            X = np.zeros((1, *shape))
+        return self._schema.split(X)
+
+    def _logits(self, values: Sequence[Values]) -> np.ndarray:
+        return self._ensemble.logits(values)
+
+    def _read_training(
+        self, X: Any, codes: np.ndarray, weights: np.ndarray, linear: bool, rng: np.random.Generator
+    ) -> tuple[Schema, list[Source], np.ndarray]:
+        """The schema, the way to each part, and the weights.
+
+        A linear model keeps the tails of its samples, so it must leave out the wild ones.
+        """
+        schema, raws = Schema.learn(X, self.shape, weights, rng, lenient=linear)
+        if linear and schema.is_plain and raws[0].ndim < 4:
+            kept = without_wild(raws[0].reshape(*raws[0].shape[:2], -1), weights, codes)
+            warn_of_wild(np.flatnonzero(kept != weights))
+            weights = kept
+        return schema, [ArraySource(raw) for raw in raws], weights
 
     def _masks(
         self,
-        training: Training,
+        race: Race,
+        given: tuple,
         rows: np.ndarray,
         codes: np.ndarray,
-        groups: ArrayLike | None,
         rng: np.random.Generator,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Who trains and who is tested in each fold, among the `rows` that have weight."""
-        n, cv, group_codes = len(training.codes), self.cv, None
-        if groups is not None:
-            groups = as_labels(groups, "groups")
-            check_length(len(groups), n, "groups")
-            group_codes, _ = _in_order_of_meeting(distinct(groups, "groups")[1][rows])
-        if cv is None or isinstance(cv, int | np.integer):
-            if cv is not None and cv < 2:
-                raise ValueError(f"cv must be at least 2 folds, got {cv}.")
-            return folds.default_masks(codes, group_codes, None if cv is None else int(cv), rng)
-        if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
-            raise ValueError(
-                f"cv must be a number of folds, a splitter or index pairs, got {cv!r}."
-            )
-        if hasattr(cv, "split"):
-            samples = training.samples.reshape(n, *training.sample_shape)
-            cv = cv.split(samples, training.classes[training.codes], groups)
-        train, test = folds.masks(cv, n)
-        return train[:, rows], test[:, rows]
+    ) -> tuple[dealing.Masks, np.ndarray | None]:
+        """The folds of the `rows`, and the groups that they keep whole. `given` is X, y, groups."""
+        _, labels, groups = given
+        units = cv_settings.group_codes(groups, len(labels), rows)
+        count = cv_settings.fold_count(self.cv, len(rows), race.parts)
+        if count is None:
+            splits = self.cv.split(*given) if hasattr(self.cv, "split") else self.cv
+            train, test = dealing.given(splits, len(labels))
+        require_room(len(rows), race.parts, count or len(train), codes.max() + 1)
+        links = related(race.parts, race.sources, rows, codes, race.workers)
+        units = dealing.merged(units, links)
+        if count is None:
+            return dealing.keeping_whole((train[:, rows], test[:, rows]), links), units
+        return dealing.dealt(codes, units, count, rng), units
 
-    def _record_results(self, tried: list[Candidate]) -> None:
-        losses = np.array([candidate.loss for candidate in tried])
-        sizes = np.array([candidate.n_samples for candidate in tried])
+    def _record_schema(self, schema: Schema, classes: np.ndarray) -> None:
+        self._schema, self.classes_ = schema, classes
+        vars(self).pop("feature_names_in_", None)
+        vars(self).pop("n_features_in_", None)
+        if schema.feature_names is not None:
+            self.feature_names_in_ = schema.feature_names
+        if len(schema.sample_shape) == 1 or schema.is_plain:
+            self.n_features_in_ = schema.sample_shape[0]  # X.shape[1], as wrappers expect
+
+    def _record_results(self, results: list[Result], loss: float) -> None:
+        losses = np.array([result.loss for result in results])
+        sizes = np.array([result.n_samples for result in results])
         order = np.lexsort((losses, -sizes))
         self.cv_results_ = {
-            "params": [candidate.params for candidate in tried],
+            "params": [result.params for result in results],
             "mean_test_score": -losses,
             "rank_test_score": order.argsort() + 1,
             "n_samples": sizes,
-            "share": np.array([candidate.share for candidate in tried]),
+            "share": np.array([result.share for result in results]),
         }
-        self.best_params_, self.n_iter_ = tried[order[0]].params, len(tried)
-
-
-def _grid(values: Any, name: str, check: Callable[[Any, str], Any]) -> list | None:
-    if isinstance(values, str) and values == "auto":
-        return None
-    if not isinstance(values, list | tuple | range | np.ndarray) or len(values) == 0:
-        raise ValueError(f'{name} must be "auto" or a list of values to try, got {values!r}.')
-    return [check(value, f"Each of {name}") for value in values]
-
-
-def _in_order_of_meeting(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """New codes by first appearance, and the old code of each."""
-    values, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
-    order = first.argsort()
-    return order.argsort()[inverse], values[order]
-
-
-def _by_label(
-    ensemble: Ensemble, positions: np.ndarray, present: np.ndarray, shift: np.ndarray
-) -> Ensemble:
-    """The ensemble with a row for every class, in sorted order."""
-
-    def rows(values: np.ndarray, fill: float = 0.0) -> np.ndarray:
-        return for_all_classes(values[positions], present, fill)
-
-    return replace(
-        ensemble,
-        weights=rows(ensemble.weights),
-        intercepts=rows(ensemble.intercepts, NEVER) + shift,
-        members=[Member(member.mapping, rows(member.weights)) for member in ensemble.members],
-    )
+        self.best_params_, self.best_score_ = results[order[0]].params, -loss
+        self.n_iter_ = len(results)

@@ -6,18 +6,19 @@ scores. The search weighs the trials, and the run turns those weights into a mem
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from math import prod
 from typing import Any, Protocol
 
 import numpy as np
 
-from .._data.folds import Folds
+from .._data.folds import Folds, draw
 from .._data.parts import Part, Values
 from .._data.sources import Source
 from .._data.state import Section, State
 from .._runtime.threads import Workers
 
-POOLED = 5  # whatever a member stores is pooled over this many samples, or independent of them
+LESSON_VALUES = 2**22  # a map learns its constants from about so many values
+FEWEST_LESSONS = 64  # samples, however large they are
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Options:
     """The user's grids, where None stands for "auto", and the size of the whole training set."""
 
     n_samples: int
+    named: bool = False  # the user named the kinds, so each takes any part that it can
+    alone: bool = False  # and named only one, which is then worth more effort
     ranks: list[int | None] | None = None
     alphas: list[float] | None = None
     smoothings: list[tuple[float, float]] | None = None
@@ -45,10 +48,15 @@ class Task:
         """The samples at ascending `positions` of the folds. The caller bounds their number."""
         return self.part.read(self.source.take(self.folds.rows[positions]))
 
-    @cached_property
-    def values(self) -> Values:
-        """All of a bounded task."""
-        return self.read()
+    def lesson(self, most: int | None = None) -> tuple[Values, np.ndarray]:
+        """A bounded part of the samples, and their weights. It holds the heavy ones."""
+        weights = self.folds.weights
+        size = max(LESSON_VALUES // prod(self.part.shape), FEWEST_LESSONS)
+        size = min(size, most or size)
+        if len(weights) <= size:
+            return self.read(), weights
+        drawn, weights = draw(weights, size, np.random.default_rng(0))
+        return self.read(drawn), weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +69,7 @@ class Trial:
     params: dict[str, Any]
     scores: np.ndarray
     family: str = ""
+    trust: float = 1.0  # its share of a blend, relative to others that validate equally well
 
 
 class Member(Protocol):
@@ -68,9 +77,6 @@ class Member(Protocol):
 
     def logits(self, values: Values) -> np.ndarray:
         """(n, K) in float64. A sample's result does not depend on the others."""
-
-    def relabelled(self, order: np.ndarray) -> "Member":
-        """The same member, whose class k is the present class order[k]."""
 
     def state(self) -> State:
         """What the kind's `restore` reads back."""
@@ -80,6 +86,9 @@ class Run(Protocol):
     """A candidate that has been trained in every fold of a task."""
 
     trials: list[Trial]
+
+    def refined(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Further trials on this task, near those that did well, which come best first."""
 
     def member(self, weights: dict[Trial, float]) -> Member:
         """The weighted sum of these trials' models, trained on all of the task's samples."""
@@ -93,8 +102,10 @@ Candidate = Callable[[Task], Run]
 
 @dataclass(frozen=True)
 class Kind:
-    name: str  # its value of `kernel`
+    name: str  # in a model file
+    kernel: str  # the value of that parameter which asks for it
     # Empty for a part that it does not suit. Each candidate owns its random numbers.
     candidates: Callable[[Part, Options, np.random.Generator], list[Candidate]]
     # A member for the part and a number of classes. Every field is checked.
     restore: Callable[[Section, Part, int], Member]
+    learns_late: bool = False  # it may find in many samples what it cannot see in few

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from .._data.parts import Part, Values
+from .._data.ranges import POOLED
 from .._data.state import Section, State
 from .._kernels.trees import bin_columns
-from .base import POOLED
 
 GAP = 255
 MOST_BINS = 254  # with the gap, LightGBM's limit for features of one byte

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._data.ranges import POOLED
 from .._runtime.threads import Workers
-from .base import POOLED
 from .binning import GAP, MOST_BINS
 from .forest import Trees, places_in_tree
 

@@ -11,8 +11,9 @@ from scipy.sparse import csr_array
 
 from .._data.folds import Folds
 from .._data.parts import Part
+from .._data.ranges import POOLED
 from .._data.samples import slices
-from .base import POOLED, Candidate, Kind, Options, Task, Trial
+from .base import Candidate, Kind, Options, Task, Trial
 from .binning import Cuts, encode, label_targets, levels
 from .booster import Booster
 from .forest import Forest, Trees
@@ -189,6 +190,9 @@ class Boosting:
         rounds = sum(rounds for rounds, _ in self.stages)
         return Trial({"splits": self.style.splits, "rounds": rounds}, best)
 
+    def refined(self, trials: Sequence[Trial]) -> list[Trial]:
+        return []
+
     def successor(self, trials: Sequence[Trial]) -> Candidate:
         return partial(Boosting, self.style, self.seed)
 
@@ -272,4 +276,4 @@ class _Fit:
         del self.grown[stages:], self.booster, self.bins, self.scores
 
 
-KIND = Kind("trees", candidates, Forest.restore)
+KIND = Kind("trees", "trees", candidates, Forest.restore, learns_late=True)

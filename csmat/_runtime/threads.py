@@ -1,11 +1,11 @@
 """The threads and the progress bar of one call."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
+from threading import get_ident
 from typing import Any, Self, TypeVar
 
 from joblib import cpu_count
@@ -58,23 +58,27 @@ class Workers:
         """Results in the order of `items`, so that sums do not depend on the threads.
 
         Tasks run only a little ahead of the reader, so that few results are in memory at a time.
+        A task may map in its turn: threads that have run out of work then join in.
         """
         items = list(items)
         pool = self._pool_for(items)
         if pool is None:
             return map(function, items)
-        return _map_ahead(pool, function, items, TASKS_PER_THREAD * self.count)
+        return _map_ahead(pool, function, items, self.ahead, get_ident() != self.caller)
 
     def gather(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """All of `map`'s results. One slow task does not hold up those behind it."""
         items = list(items)
         pool = self._pool_for(items)
-        return list(map(function, items) if pool is None else pool.map(function, items))
+        if pool is None or get_ident() != self.caller:
+            return list(self.map(function, items))
+        return list(pool.map(function, items))
 
     def _pool_for(self, items: list) -> ThreadPoolExecutor | None:
         if len(items) < 2:
             return None
         if self.pool is None and self.count > 1:
+            self.caller, self.ahead = get_ident(), TASKS_PER_THREAD * self.count
             self.pool = ThreadPoolExecutor(
                 self.count, thread_name_prefix="csmat", initializer=blas.limit.limit_pool_thread
             )
@@ -120,16 +124,28 @@ class Workers:
 
 
 def _map_ahead(
-    pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: list[Item], ahead: int
+    pool: ThreadPoolExecutor,
+    function: Callable[[Item], Result],
+    items: list[Item],
+    ahead: int,
+    in_pool: bool,
 ) -> Iterator[Result]:
-    pending: deque[Future[Result]] = deque()
+    """A reader `in_pool` runs waiting tasks itself, or all threads might wait for each other."""
+    tasks: dict[int, Future[Result]] = {}
+    done: dict[int, Result] = {}
+    offered = 0
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        for wanted in range(len(items)):
+            while offered < min(wanted + ahead, len(items)):
+                tasks[offered] = pool.submit(function, items[offered])
+                offered += 1
+            for at in list(tasks) if in_pool else ():
+                if wanted in done or tasks[wanted].done():
+                    break
+                if tasks[at].cancel():
+                    del tasks[at]
+                    done[at] = function(items[at])
+            yield done.pop(wanted) if wanted in done else tasks.pop(wanted).result()
     finally:
-        for task in pending:
+        for task in tasks.values():
             task.cancel()

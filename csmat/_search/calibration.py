@@ -5,11 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from .folds import Data
+from .._data.folds import Folds
+from .._kernels.softmax import log_normalisers
 
-IMAGINED_ERRORS = 0.2
+IMAGINED_ERRORS = 0.2  # in all, which keeps the weights finite when no validation sample is wrong
+WEIGHT_PENALTY = 1e-3  # on the size of the logits, for the same reason
+PRIOR_POWER, PRIOR_PENALTY = 0.5, 1.0  # scores hold some of the class frequencies already
 BIAS_PENALTY = 3.0
 ANCHOR_PENALTY = 0.3
+UNKNOWN = -1e4  # the logit of a class that a fold's model never saw
+MOST_STEPS = 50
+TOL = 1e-3  # a step that promises less than this share of the loss is not taken
 
 
 @dataclass(frozen=True)
@@ -23,90 +29,134 @@ class Calibration:
 class Calibrator:
     """Fits weights and biases by the log loss on the scored samples. Scores are (K, samples)."""
 
-    def __init__(self, data: Data) -> None:
-        folds, rows = data.scored.nonzero()
-        codes, n_classes = data.codes[rows], data.n_classes
+    def __init__(self, folds: Folds) -> None:
+        owners, self.positions = folds.scored.nonzero()
+        self.codes = codes = folds.codes[self.positions]
+        n_classes, masses = folds.n_classes, folds.class_masses[-1]
         # A sample that several folds score still counts once.
-        weights = data.weights[rows] / data.scored.sum(axis=0)[rows]
+        weights = folds.weights[self.positions] / folds.scored.sum(axis=0)[self.positions]
         # Scored samples stand for their whole class; a class with none takes no part.
-        masses = np.bincount(codes, weights, n_classes)
-        shares = data.class_masses[-1][codes] / masses[codes]
-        self.weights = weights * shares * (weights.sum() / (weights @ shares))
-        known = ((data.class_masses[:-1] > 0) & (masses > 0)).T[:, folds]
-        priors = data.class_masses[-1] / data.class_masses[-1].sum()
+        scored_masses = np.bincount(codes, weights, n_classes)
+        weights *= masses[codes] / scored_masses[codes]
+        self.weights = weights * (len(np.unique(self.positions)) / weights.sum())
+        known = ((folds.class_masses[:-1] > 0) & (scored_masses > 0)).T[:, owners]
+        priors = masses / masses.sum()
         self.log_priors = np.log(priors) - np.log(priors).mean()
-        self.offsets = np.where(known, 0, -1e4)
-        self.known = known / known.sum(axis=0)
-        # Platt's smoothing keeps the weights finite when no validation sample is wrong. What it
-        # takes from the true class goes to the others by frequency, which lifts no rare class.
-        doubts = IMAGINED_ERRORS / n_classes / (np.bincount(data.codes)[codes] + 2)
+        self.offsets = np.ascontiguousarray(np.where(known, 0, UNKNOWN))
+        self.known = known.astype(np.float32)
+        self.in_training = folds.train[owners, self.positions]
+        # Platt's smoothing. What it takes from the true class goes to the others by frequency,
+        # which lifts no rare class.
+        doubts = IMAGINED_ERRORS / n_classes / (np.bincount(folds.codes)[codes] + 2)
         self.targets = priors[:, None] * known * doubts
-        self.targets[codes, np.arange(len(rows))] += 1 - self.targets.sum(axis=0)
+        self.targets[codes, np.arange(len(codes))] += 1 - self.targets.sum(axis=0)
         self.weighted_targets = self.targets * self.weights
 
-    def fit(self, scores: np.ndarray, anchor: np.ndarray | None = None) -> Calibration:
-        """Non-negative weights for a stack of scores, and shrunken biases.
+    def centred(self, scores: np.ndarray) -> np.ndarray:
+        """Scores whose sum over the known classes is zero."""
+        scores = scores * self.known
+        scores -= self.known * (scores.sum(axis=-2, keepdims=True) / self.known.sum(axis=0))
+        if self.in_training.any():
+            # A class's only sample is scored by a model that trained on it. A new sample of that
+            # class is taken to lie halfway between it and the others.
+            scores[..., self.in_training] += scores.mean(axis=-1, keepdims=True)
+            scores[..., self.in_training] /= 2
+        return scores
 
-        With an `anchor`, the weights start there and a penalty keeps their proportions
-        near its own.
+    def logits(self, scores: np.ndarray, fitted: Calibration) -> np.ndarray:
+        blended = np.tensordot(fitted.weights, self.centred(scores), 1)
+        return blended + fitted.biases[:, None] + self.offsets
+
+    def temper(self, scores: np.ndarray) -> Calibration:
+        """One trial's weight, with biases that only follow the class frequencies."""
+        return _Problem(self, scores[None], None, 1.0).solve()
+
+    def blend(self, scores: np.ndarray, anchor: np.ndarray, worth: float = 1.0) -> Calibration:
+        """Non-negative weights in proportions near the `anchor`'s, and shrunken biases.
+
+        Each scored sample is `worth` so many independent ones.
         """
-        count, n_classes, m = scores.shape
-        scores = scores - np.einsum("ckm,km->cm", scores, self.known)[:, None]
-        scores *= self.known > 0
-        sizes = np.sqrt(np.einsum("ckm,ckm->c", scores, scores) / (n_classes * m)) + 1e-12
-        # The unknowns: a weight per score, one for the log priors, and a bias per class.
-        terms = np.empty((count + 1, n_classes, m))
-        terms[:-1], terms[-1] = scores / sizes[:, None, None], self.log_priors[:, None]
-        x, penalty = np.zeros(count + 1 + n_classes), np.zeros((count + 1 + n_classes,) * 2)
-        centre = x.copy()
-        x[:count], centre[count] = 1 / count if anchor is None else anchor * sizes + 1e-3, 0.5
-        x[count] = centre[count]
-        penalty.flat[:: len(x) + 1] = [*[1e-3] * count, 1, *[BIAS_PENALTY] * n_classes]
+        return _Problem(self, scores, anchor, worth).solve()
+
+
+@dataclass(frozen=True)
+class _Point:
+    """The unknowns, and at them the penalised and the plain loss with the former's derivatives."""
+
+    unknowns: np.ndarray
+    value: float
+    loss: float
+    gradient: np.ndarray
+    hessian: np.ndarray
+
+
+class _Problem:
+    """The unknowns are a factor for each score and one for the log priors, then any free biases."""
+
+    def __init__(
+        self, calibrator: Calibrator, scores: np.ndarray, anchor: np.ndarray | None, worth: float
+    ) -> None:
+        self.calibrator, self.count = calibrator, len(scores)
+        self.factors, self.biases = slice(self.count + 1), slice(self.count + 1, None)
+        scores = calibrator.centred(scores)
+        self.sizes = np.sqrt(np.einsum("ckm,ckm->c", scores, scores) / scores[0].size) + 1e-12
+        self.terms = np.empty((self.count + 1, *scores.shape[1:]), np.float32)
+        self.terms[:-1] = scores / self.sizes[:, None, None]
+        self.terms[-1] = calibrator.log_priors[:, None]
+        self.proba = np.empty(scores.shape[1:])
+        free = 0 if anchor is None else scores.shape[1]
+        starts = np.ones(1) if anchor is None else anchor * self.sizes + 1e-3
+        self.start = np.concatenate((starts, [PRIOR_POWER], np.zeros(free)))
+        self.centre = np.concatenate((0 * starts, self.start[self.count :]))
+        penalty = np.diag([WEIGHT_PENALTY] * self.count + [PRIOR_PENALTY] + [BIAS_PENALTY] * free)
         if anchor is not None:
-            relative = (np.eye(count) - 1 / count) / x[:count]
-            penalty[:count, :count] += ANCHOR_PENALTY * relative.T @ relative
-        flat = terms.reshape(count + 1, -1)
-        wanted = np.concatenate(
-            (flat @ self.weighted_targets.ravel(), self.weighted_targets.sum(axis=1))
-        )
+            # Each weight's ratio to its anchor, less the mean ratio: the overall size stays free.
+            shares = starts / starts.sum()
+            relative = (
+                (np.eye(self.count) - shares) / starts * np.sqrt(shares * self.count)[:, None]
+            )
+            penalty[: self.count, : self.count] += ANCHOR_PENALTY * relative.T @ relative
+        self.penalty = penalty / worth
+        targets = calibrator.weighted_targets
+        wanted = np.einsum("ckm,km->c", self.terms, targets)
+        self.wanted = np.concatenate((wanted, targets.sum(axis=1)[:free]))
 
-        def evaluate(x: np.ndarray) -> tuple[float, float, np.ndarray]:
-            logits = (x[: count + 1] @ flat).reshape(n_classes, m)
-            logits += x[count + 1 :, None] + self.offsets
-            top = logits.max(axis=0)
-            logits -= top
-            proba = np.exp(np.maximum(logits, -60, out=logits), out=logits)
-            totals = proba.sum(axis=0)
-            loss = float(self.weights @ (np.log(totals) + top) - wanted @ x)
-            return loss + (x - centre) @ penalty @ (x - centre) / 2, loss, proba / totals
-
-        value, loss, proba = evaluate(x)
-        for _ in range(50):
-            gradient, hessian = self._derivatives(terms, proba)
-            gradient += penalty @ (x - centre) - wanted
-            step = _bounded_step(hessian + penalty, gradient, x[:count])
-            if -gradient @ step < 1e-3 * value:
+    def solve(self) -> Calibration:
+        """Newton's method, with halved steps."""
+        point = self._evaluate(self.start)
+        for _ in range(MOST_STEPS):
+            step = _bounded_step(point.hessian, point.gradient, point.unknowns[: self.count])
+            if -point.gradient @ step < TOL * point.value:
                 break
-            while (trial := evaluate(x + step))[0] > value and abs(step).max() > 1e-9:
+            while (trial := self._evaluate(point.unknowns + step)).value > point.value:
                 step /= 2
-            x, (value, loss, proba) = x + step, trial
-        biases = x[count] * self.log_priors + x[count + 1 :]
-        weights = x[:count].clip(0)
-        shares = weights / (weights.sum() or 1)
-        return Calibration(weights / sizes, biases, loss / self.weights.sum(), shares)
+                if abs(step).max() < 1e-9:
+                    break
+            point = trial
+        weights, free = point.unknowns[: self.count].clip(0), point.unknowns[self.biases]
+        biases = point.unknowns[self.count] * self.calibrator.log_priors + (
+            free if len(free) else 0
+        )
+        loss = point.loss / self.calibrator.weights.sum()
+        return Calibration(weights / self.sizes, biases, loss, weights / (weights.sum() or 1))
 
-    def _derivatives(self, terms: np.ndarray, proba: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient and Hessian of the weighted sum of log normalisers."""
-        count, mass = len(terms), proba * self.weights
-        means = np.concatenate((np.einsum("ckm,km->cm", terms, proba), proba))
-        weighted = terms * mass
-        hessian = -(means * self.weights) @ means.T
-        hessian[:count, :count] += weighted.reshape(count, -1) @ terms.reshape(count, -1).T
-        cross = weighted.sum(axis=2)
-        hessian[:count, count:] += cross
-        hessian[count:, :count] += cross.T
-        hessian[count:, count:] += np.diag(mass.sum(axis=1))
-        return means @ self.weights, hessian
+    def _evaluate(self, unknowns: np.ndarray) -> _Point:
+        weights, offsets = self.calibrator.weights, self.calibrator.offsets
+        free = unknowns[self.biases]
+        offsets = offsets + free[:, None] if len(free) else offsets
+        total, gradient, hessian = log_normalisers(
+            self.terms, unknowns[self.factors], offsets, weights, self.proba
+        )
+        if len(free):
+            mass = self.proba * weights
+            means = np.einsum("ckm,km->cm", self.terms, self.proba)
+            cross = np.einsum("ckm,km->ck", self.terms, mass) - means @ mass.T
+            own = np.diag(mass.sum(axis=1)) - mass @ self.proba.T
+            gradient = np.concatenate((gradient, mass.sum(axis=1)))
+            hessian = np.block([[hessian, cross], [cross.T, own]])
+        loss, pull = total - self.wanted @ unknowns, self.penalty @ (unknowns - self.centre)
+        value = loss + pull @ (unknowns - self.centre) / 2
+        return _Point(unknowns, value, loss, gradient - self.wanted + pull, hessian + self.penalty)
 
 
 def _bounded_step(hessian: np.ndarray, gradient: np.ndarray, weights: np.ndarray) -> np.ndarray:

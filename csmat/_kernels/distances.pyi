@@ -1,0 +1,3 @@
+import numpy as np
+
+def city_block(rows: np.ndarray, columns: np.ndarray) -> np.ndarray: ...

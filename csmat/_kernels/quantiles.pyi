@@ -1,0 +1,3 @@
+import numpy as np
+
+def interval_quantiles(rows: np.ndarray, counts: np.ndarray) -> np.ndarray: ...

@@ -1,0 +1,198 @@
+"""Kernels exp(-gamma * distance), as random Fourier features (Rahimi and Recht 2007).
+
+The features need no landmarks, so the model keeps no sample. Few samples are validated with the
+exact kernel, which is cheaper, and only a winner gets its features.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._data.parts import Part, Values
+from .._data.state import Section, State
+from .._kernels.distances import city_block
+from .._solvers.ridge import DualRidge
+from .._solvers.smoothing import Smoothing
+from .base import Candidate, Kind, Options, Task, Trial
+from .heads import Heads, RidgeHeads, is_held
+from .linear import smoothings
+from .mapped import MappedCandidate, MappedRun, View, restorer
+from .units import FARTHEST, Flat, Robust
+
+SMOOTHINGS = [(0.0, 0.0), (0.0, 30.0), (2.0, 2.0)]
+# In units of the typical distance. More samples support the next narrower kernel.
+GAMMAS = np.array([0.3, 1.0, 3.0, 10.0, 30.0])
+MOST_COORDINATES = 256  # of a matrix: those of its cosine transform that vary most
+MOST_COLUMNS = 1024  # of a table
+MOST_FREQUENCIES = 2048
+FREQUENCY_VALUES = 2**18  # coordinates times frequencies, which bounds the time of a prediction
+FEWEST_FREQUENCIES = 384
+LESSON_ROWS = 1000
+LOWEST_EXPONENT = -30  # keeps denormal numbers, which are slow, out of every later product
+
+
+@dataclass(frozen=True)
+class Fourier:
+    """View v is the cosines and sines of steps[v] * (points @ frequencies).
+
+    The points are the `chosen` coordinates of the flat samples, after smoothing, and with their
+    tails pulled in if `robust` is given.
+    """
+
+    flat: Flat
+    smoothing: Smoothing
+    chosen: np.ndarray
+    robust: Robust | None
+    frequencies: np.ndarray
+    steps: np.ndarray
+
+    @property
+    def widths(self) -> Sequence[int]:
+        return [2 * self.frequencies.shape[1]] * len(self.steps)
+
+    def points(self, values: Values) -> np.ndarray:
+        rows = self.flat(values, np.float64).clip(-FARTHEST, FARTHEST)
+        points = self.smoothing.whiten(rows)[:, self.chosen]
+        return points if self.robust is None else np.arcsinh(self.robust(points))
+
+    def __call__(self, values: Values, views: Sequence[int]) -> list[np.ndarray]:
+        # A float64 product is the same in every batch, once it is rounded to float32.
+        phases, found = (self.points(values) @ self.frequencies).astype(np.float32), []
+        for view in views:
+            angles = phases * self.steps[view]
+            found.append(np.empty((len(angles), 2, angles.shape[1]), np.float32))
+            np.cos(angles, out=found[-1][:, 0])
+            np.sin(angles, out=found[-1][:, 1])
+        return [features.reshape(len(phases), -1) for features in found]
+
+    def state(self) -> State:
+        return {
+            "flat": self.flat.state(),
+            "smoothing": np.array(self.smoothing.strengths),
+            "chosen": self.chosen,
+            "robust": self.robust and self.robust.state(),
+            "frequencies": self.frequencies.astype(np.float32),
+            "steps": self.steps,
+        }
+
+
+def restore(section: Section, part: Part) -> Fourier:
+    flat = Flat.restore(section.section("flat"), part)
+    rows, columns = section.array("smoothing", np.float64, 2, least=0).tolist()
+    chosen = section.array("chosen", np.int32, None, least=0)
+    section.require((chosen < len(flat.scaling.centre)).all(), "chosen", "lie within a sample")
+    robust = None
+    if section.field("robust") is not None:
+        robust = Robust.restore(section.section("robust"), len(chosen))
+    frequencies = section.array("frequencies", np.float32, len(chosen), None).astype(np.float64)
+    steps = section.array("steps", np.float32, None)
+    return Fourier(flat, Smoothing(flat.shape, (rows, columns)), chosen, robust, frequencies, steps)
+
+
+@dataclass(frozen=True)
+class Distance:
+    """L1 or squared L2, after smoothing or after pulling in the tails."""
+
+    city_block: bool
+    strengths: tuple[float, float] = (0.0, 0.0)
+    robust: bool = False
+
+    def between(self, points: np.ndarray) -> np.ndarray:
+        points = points.astype(np.float32, order="C")
+        if self.city_block:
+            return city_block(points, points.T.copy())
+        products = points @ points.T
+        norms = products.diagonal()
+        return np.maximum(norms[:, None] + norms - 2 * products, 0)
+
+    def __call__(self, task: Task, rng: np.random.Generator) -> Fourier:
+        values, weights = task.lesson(max(LESSON_ROWS, len(task.folds) // 20))
+        flat = Flat.learn(task.part, values, weights)
+        most = MOST_COLUMNS if task.part.form == "table" else MOST_COORDINATES
+        strengths = self.strengths
+        if task.part.form != "table" and len(flat.scaling.centre) > most:
+            # Any smoothing brings the cosine transform, in which few coordinates say the most.
+            strengths = max(strengths[0], 1e-9), max(strengths[1], 1e-9)
+        smoothing = Smoothing(flat.shape, strengths)
+        points = smoothing.whiten(flat(values))
+        chosen = np.sort(np.argsort(-points.var(axis=0), kind="stable")[:most]).astype(np.int32)
+        points = points[:, chosen]
+        robust = Robust.learn(points) if self.robust else None
+        points = points if robust is None else np.arcsinh(robust(points))
+        gaps = abs(points - points[rng.permutation(len(points))])
+        typical = max(float((gaps if self.city_block else gaps**2).sum(axis=1).mean()), 1e-6)
+        size = len(chosen), _frequencies(task, len(chosen))
+        if self.city_block:
+            frequencies, steps = rng.standard_cauchy(size), GAMMAS / typical
+        else:
+            frequencies, steps = rng.standard_normal(size), np.sqrt(2 * GAMMAS / typical)
+        frequencies = frequencies.astype(np.float32).astype(np.float64)
+        return Fourier(flat, smoothing, chosen, robust, frequencies, steps.astype(np.float32))
+
+
+def _frequencies(task: Task, coordinates: int) -> int:
+    """Time grows with their square in a stream, where more classes support more of them."""
+    most = min(MOST_FREQUENCIES, FREQUENCY_VALUES // coordinates)
+    if not is_held(len(task.folds), 0):
+        most = min(most, 50 * task.folds.n_classes, 1200)
+    return max(most, FEWEST_FREQUENCIES)
+
+
+class DistanceCandidate(MappedCandidate):
+    def __call__(self, task: Task) -> "DistanceRun":
+        return DistanceRun(self, task)
+
+
+class DistanceRun(MappedRun):
+    map: Fourier
+
+    def _try_held(self) -> list[Trial]:
+        task, distance = self.task, self.plan.learn
+        assert isinstance(distance, Distance)
+        distances = distance.between(self.map.points(task.read()))
+
+        def try_view(view: int) -> list[Trial]:
+            step = self.map.steps[view]
+            gram = distances * -(step if distance.city_block else step**2 / 2)
+            np.exp(np.maximum(gram, LOWEST_EXPONENT, out=gram), out=gram)
+            gram /= max(1 - gram.mean(), 1e-3)  # the centred features' mean squared norm
+            self.heads[view] = RidgeHeads(DualRidge(task.folds, gram, None, task.workers))
+            return self._try(view, self._first_alphas(view))
+
+        return [trial for found in task.workers.map(try_view, self.plan.views) for trial in found]
+
+    def _final_heads(self, view: int) -> Heads:
+        return (
+            self._held_heads(view, self._features([view])[view]) if self.held else self.heads[view]
+        )
+
+    def successor(self, trials: Sequence[Trial]) -> MappedCandidate:
+        best, view = next(iter(super().successor(trials).views.items()))
+        widths = range(best, min(best + 2, len(GAMMAS)))
+        return replace(self.plan, views={at: _with_gamma(view, at) for at in widths})
+
+
+def _with_gamma(view: View, at: int) -> View:
+    return replace(view, params=view.params | {"gamma": float(GAMMAS[at])})
+
+
+def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
+    if part.form == "table":
+        offers = [(Distance(True, robust=True), (0, 1, 2)), (Distance(False), (0, 1))]
+    else:
+        strengths = smoothings(part, options, SMOOTHINGS)
+        offers = [(Distance(False, pair), (1,)) for pair in strengths]
+    found: list[Candidate] = []
+    for distance, widths in offers:
+        params = {
+            "distance": "L1" if distance.city_block else "L2",
+            "smoothing": distance.strengths,
+        }
+        view = View(params, alpha=0.5 if part.form == "table" else 0.05, softness=100)
+        views = {at: _with_gamma(view, at) for at in widths}
+        found.append(DistanceCandidate(distance, views, int(rng.integers(2**62))))
+    return found
+
+
+KIND = Kind("distances", "rbf", candidates, restorer(restore))

@@ -1,0 +1,185 @@
+"""Filters on small patches of an image, pooled over grids (after Coates, Lee and Ng 2011).
+
+The filters are the centres of clusters of whitened patches, and come in mirrored pairs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import ceil
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .._data.parts import Part, Values
+from .._data.ranges import POOLED
+from .._data.state import Section, State
+from .._kernels.images import describe_cells, pool_images
+from .base import Candidate, Kind, Options, Task
+from .mapped import View, candidate, restorer
+from .units import FARTHEST
+
+CELLS = 6  # of the finest grid, along each side
+# Each view's cells along a side, and whether it is blind to mirroring.
+GRIDS = ((6, False), (6, True), (3, True), (2, True), (1, True), (3, False))
+SHORTEST_SIDE = 8
+LONGEST_SIDE = 48  # larger images are shrunk, by averaging squares of pixels
+OBLONG = 2  # beyond this ratio of sides, a matrix is seldom a picture, and mirrors mean nothing
+TOO_OBLONG = 8
+FILTERS = 64
+MOST_FILTERS = 1024  # in a model file: prediction holds the responses of a strip to each
+THRESHOLD = 0.5  # of a typical response; weaker ones are noise
+# Patches are divided by sqrt(variance + floor). A low floor sees into shadows, and a high one keeps
+# the contrast as a feature.
+FINE_FLOOR, COARSE_FLOOR = 0.001, 0.03
+SOFTNESS = 0.015  # the same for cells, at a tenth of their typical energy
+WHITENING_FLOOR = 0.03
+LESSON_ROWS = 200
+PATCHES_PER_FILTER = 40
+CLUSTERING_STEPS = 3
+
+
+@dataclass(frozen=True)
+class ImageFilters:
+    """View v is `describe_cells` on grids[v]. `pool_images` has the other fields."""
+
+    centres: np.ndarray  # per channel
+    gain: float
+    shrink: int
+    filters: np.ndarray
+    floor: float
+    threshold: float = THRESHOLD
+    softness: float = SOFTNESS
+    cells: int = CELLS
+    grids: tuple[tuple[int, bool], ...] = GRIDS
+
+    @property
+    def widths(self) -> Sequence[int]:
+        return [cells**2 * self.filters.shape[3] * (2 - blind) for cells, blind in self.grids]
+
+    def __call__(self, values: Values, views: Sequence[int]) -> list[np.ndarray]:
+        images = _images(values, self.centres, self.gain, self.shrink)
+        edges = (_edges(size - self.filters.shape[1] + 1, self.cells) for size in images.shape[2:])
+        means = pool_images(images, self.filters, *edges, self.floor, self.threshold)
+        return [describe_cells(means, *self.grids[view], self.softness) for view in views]
+
+    def state(self) -> State:
+        return vars(self) | {"grids": np.array(self.grids, np.int32)}
+
+
+def restore(section: Section, part: Part) -> ImageFilters:
+    section.require(part.form != "table", "filters", "belong to an image")
+    centres = section.array("centres", np.float64, part.shape[0] if part.form == "colour" else 1)
+    filters = section.array("filters", np.float32, len(centres), None, None, None)
+    _, side, other_side, count = filters.shape
+    valid = side == other_side > 0 and count % 2 == 0 and count <= MOST_FILTERS
+    section.require(valid, "filters", f"be square, in pairs, and at most {MOST_FILTERS}")
+    shrink, cells = section.count("shrink"), section.count("cells")
+    positions = min(part.shape[-2:]) // shrink - side + 1
+    section.require(cells <= positions, "cells", "fit the shrunken images")
+    grids = section.array("grids", np.int32, None, 2, least=0).tolist()
+    valid = all(size and cells % size == 0 and blind < 2 for size, blind in grids)
+    section.require(valid, "grids", "divide the cells")
+    floor, softness = (section.number(name, 1e-9, 1e9) for name in ("floor", "softness"))
+    numbers = floor, section.number("threshold", most=1e9), softness
+    grids = tuple((size, bool(blind)) for size, blind in grids)
+    return ImageFilters(centres, section.number("gain"), shrink, filters, *numbers, cells, grids)
+
+
+def _edges(positions: int, cells: int) -> np.ndarray:
+    return np.rint(np.arange(cells + 1) * (positions / cells)).astype(np.intc)
+
+
+def _planes(values: Values) -> np.ndarray:
+    return values.numbers if values.numbers.ndim == 4 else values.numbers[:, None]
+
+
+def shrunk(images: np.ndarray, shrink: int) -> np.ndarray:
+    """The means of squares of pixels. Incomplete squares are dropped."""
+    if shrink == 1:
+        return images
+    rows, columns = (size // shrink * shrink for size in images.shape[-2:])
+    strips = sum(images[..., at:rows:shrink, :columns] for at in range(shrink))
+    return sum(strips[..., at::shrink] for at in range(shrink)) / shrink**2  # type: ignore[index]
+
+
+def _images(values: Values, centres: np.ndarray, gain: float, shrink: int) -> np.ndarray:
+    images = shrunk(np.subtract(_planes(values), centres[:, None, None], order="C"), shrink)
+    images *= gain
+    return images.clip(-FARTHEST, FARTHEST, out=images).astype(np.float32)
+
+
+def learn(shrink: int, floor: float, task: Task, rng: np.random.Generator) -> ImageFilters:
+    values, _ = task.lesson(LESSON_ROWS)
+    centres = _planes(values).mean(axis=(0, 2, 3), dtype=np.float64)
+    spread = float(shrunk(_planes(values) - centres[:, None, None], shrink).std())
+    gain = 1 / spread if spread else 0.0
+    images = _images(values, centres, gain, shrink)
+    side = 5 if min(images.shape[2:]) >= 12 else 3
+    patches, owners = _patches(images, side, floor, PATCHES_PER_FILTER * FILTERS, rng)
+    shape = images.shape[1], side, side
+    mirror = np.arange(patches.shape[1]).reshape(shape)[:, :, ::-1].ravel()
+    patches, owners = np.vstack((patches, patches[:, mirror])), np.tile(owners, 2)
+    variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
+    whitening = axes / np.sqrt(variances + WHITENING_FLOOR) @ axes.T
+    white = patches @ whitening
+    directions = _clustered(white, owners, mirror, FILTERS // 2, rng)
+    filters = whitening @ directions.T / (float((white @ directions.T).std()) or 1)
+    return ImageFilters(centres, gain, shrink, filters.reshape(*shape, -1).copy(), floor)
+
+
+def _patches(
+    images: np.ndarray, side: int, floor: float, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Random patches as `pool_images` normalises them, and the image that each is from."""
+    windows = sliding_window_view(images, (images.shape[1], side, side), (1, 2, 3))[:, 0]
+    chosen = tuple(rng.integers(size, size=count) for size in windows.shape[:3])
+    patches = windows[chosen].reshape(count, -1)
+    patches -= patches.mean(axis=1, keepdims=True)
+    return patches / np.sqrt(patches.var(axis=1, keepdims=True) + np.float32(floor)), chosen[0]
+
+
+def _clustered(
+    white: np.ndarray, owners: np.ndarray, mirror: np.ndarray, pairs: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Unit vectors from k-means on directions: `pairs` of them, and then their mirror images.
+
+    They start at random, and a cluster from too few images stays so, lest it be one image's patch.
+    """
+    starts = rng.standard_normal((pairs, white.shape[1]), np.float32)
+    directions = _unit(starts)
+    for _ in range(CLUSTERING_STEPS + 1):
+        responses = white @ np.vstack((directions, directions[:, mirror])).T
+        nearest = abs(responses).argmax(axis=1)
+        members = responses[:, :pairs] * (nearest[:, None] == np.arange(pairs))
+        seen = np.zeros((2 * pairs, owners.max() + 1), bool)
+        seen[nearest, owners] = responses[np.arange(len(white)), nearest] != 0
+        pooled = seen[:pairs].sum(axis=1, keepdims=True) >= POOLED
+        directions = _unit(np.where(pooled, members.T @ white, starts))
+    return np.vstack((directions, directions[:, mirror]))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.finfo(np.float32).tiny)
+
+
+def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
+    if part.form == "table":
+        return []
+    shorter, longer = sorted(part.shape[-2:])
+    if shorter < SHORTEST_SIDE or (longer > TOO_OBLONG * shorter and part.form == "matrix"):
+        return []
+    most = shorter // SHORTEST_SIDE
+    shrink = min(ceil(longer / LONGEST_SIDE), most)
+    scales = [(shrink, FINE_FLOOR, [0, 1, 2, 4]), (min(2 * shrink, most), COARSE_FLOOR, [3, 5])]
+    if longer > OBLONG * shorter and part.form == "matrix":
+        scales = [(shrink, COARSE_FLOOR, [0, 5])]
+    found: list[Candidate] = []
+    for shrink, floor, chosen in scales:
+        params = {"filters": "image", "shrink": shrink}
+        views = {at: View(params | dict(zip(("cells", "mirrored"), GRIDS[at]))) for at in chosen}
+        found.append(candidate(partial(learn, shrink, floor), views, rng))
+    return found
+
+
+KIND = Kind("image filters", "convolution", candidates, restorer(restore))

@@ -1,0 +1,109 @@
+"""Choosing trials and weighing them: an average where validation cannot tell them apart."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from .._kinds.base import Kind, Run, Trial
+from .calibration import Calibration, Calibrator
+
+# A trial is in reach of the best if its loss is within this factor, plus this many nats in all.
+REACH, REACH_NATS = 2.0, 4.0
+MOST_BLENDED = 10  # trials of one part
+LEAST_SHARE = 0.04  # a smaller one does not pay for its features at prediction
+# The best of many trials gains a few nats over the class frequencies by luck alone.
+LUCK, LUCK_SPREAD = 3.0, 1.0
+
+
+@dataclass(eq=False)
+class Entry:
+    """A trial, where it came from, and how it did."""
+
+    part: int
+    kind: Kind
+    run: Run
+    trial: Trial
+    alone: Calibration
+
+    @property
+    def loss(self) -> float:
+        return self.alone.loss
+
+
+@dataclass(frozen=True)
+class Blend:
+    entries: list[Entry]
+    calibration: Calibration
+    logits: np.ndarray  # (K, scored samples), held out
+
+
+def leaders(entries: Iterable[Entry]) -> list[Entry]:
+    """The best of each family, by rising loss."""
+    best: dict[tuple, Entry] = {}
+    for entry in sorted(entries, key=lambda entry: entry.loss):
+        best.setdefault((id(entry.run), entry.trial.family), entry)
+    return list(best.values())
+
+
+def shortlist(entries: Iterable[Entry], n_scored: float, reach: float = REACH) -> list[Entry]:
+    """Of each part, the leaders in reach of its best. Every kind's first come before any second."""
+    ranked, chosen = leaders(entries), []
+    for part in sorted({entry.part for entry in ranked}):
+        own = [entry for entry in ranked if entry.part == part]
+        limit = reach * own[0].loss + REACH_NATS / n_scored
+        near = [entry for entry in own if entry.loss <= limit and entry.alone.weights[0] > 0]
+        seen, places = Counter[str](), {}
+        for entry in near:
+            places[entry] = seen[entry.kind.name]
+            seen[entry.kind.name] += 1
+        chosen += sorted(near, key=places.__getitem__)[:MOST_BLENDED]
+    return chosen or ranked[:1]
+
+
+def blend(entries: list[Entry], calibrator: Calibrator, groups: np.ndarray | None) -> Blend:
+    """`groups` has a code for each sample of the calibrator's folds."""
+    chosen = shortlist(entries, calibrator.weights.sum())
+    best = min(chosen, key=lambda entry: entry.loss)
+    worth = 1.0 if groups is None else _worth(calibrator, best.trial.scores, groups)
+    while True:
+        scores = np.array([entry.trial.scores for entry in chosen])
+        fitted = calibrator.blend(scores, _anchor(chosen), worth)
+        kept = [entry for entry, share in zip(chosen, fitted.shares) if share >= LEAST_SHARE]
+        if len(kept) in (0, len(chosen)):
+            break
+        chosen = kept
+    fitted = _doubted(fitted, calibrator, worth)
+    return Blend(chosen, fitted, calibrator.logits(scores, fitted))
+
+
+def _anchor(chosen: list[Entry]) -> np.ndarray:
+    """The mean of each part's calibrated trials. The parts' evidence adds up."""
+    trust = np.array([entry.trial.trust for entry in chosen])
+    parts = np.array([entry.part for entry in chosen])
+    alone = np.array([entry.alone.weights[0] for entry in chosen])
+    return alone * trust / np.bincount(parts, trust)[parts]
+
+
+def _worth(calibrator: Calibrator, scores: np.ndarray, groups: np.ndarray) -> float:
+    """What a sample is worth, given how alike the scores of one group and class are (Kish 1965)."""
+    codes, m = calibrator.codes, len(calibrator.codes)
+    own = calibrator.centred(scores)[codes, np.arange(m)]
+    own -= (np.bincount(codes, own) / np.maximum(np.bincount(codes), 1))[codes]
+    cells = np.unique(groups[calibrator.positions] * len(scores) + codes, return_inverse=True)[1]
+    independent = own @ own
+    return float(min(independent / (np.square(np.bincount(cells, own)).sum() or 1), 1)) or 1.0
+
+
+def _doubted(fitted: Calibration, calibrator: Calibrator, worth: float) -> Calibration:
+    """Shrunk towards the class frequencies, as far as the blend's gain over them could be luck."""
+    shares = calibrator.weighted_targets.sum(axis=1)
+    shares = shares[shares > 0]
+    gain = -shares @ np.log(shares / shares.sum()) - fitted.loss * shares.sum()
+    belief = expit((gain * worth - min(LUCK, shares.sum() * worth / 8)) / LUCK_SPREAD)
+    if calibrator.in_training.any():
+        return fitted
+    biases = belief * fitted.biases + (1 - belief) * calibrator.log_priors
+    return replace(fitted, weights=belief * fitted.weights, biases=biases)

@@ -1,0 +1,212 @@
+"""One procedure for every kind: train without costs, score on held-out samples, calibrate, blend.
+
+All candidates get a cheap trial on a bounded draw. Those in reach of the best are tuned, and with
+more samples the winners are trained and blended again on all of them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .._data.folds import Folds
+from .._data.parts import Part
+from .._data.sources import ArraySource, Source
+from .._kinds.base import Candidate, Kind, Options, Run, Task, Trial
+from .._runtime.memory import require_memory
+from .._runtime.threads import Workers
+from .blend import Blend, Entry, blend, leaders, shortlist
+from .calibration import Calibration, Calibrator
+from .ensemble import Placed
+from .folds import drawn, tilted
+
+SEARCH_ROWS = 650
+ROWS_PER_CLASS = 5
+TUNING_REACH = 1.5  # tuning seldom takes a third off a loss
+FINALIST_SHARE = 0.25  # of the largest: a smaller one does not pay for passes over all the data
+LATE_REACH = 1.5  # for a kind that learns late
+SIDE_BY_SIDE_ROWS = 20_000  # above this, finalists run one by one, each with all the memory
+
+Offer = tuple[int, Kind, Candidate]
+
+
+@dataclass(frozen=True)
+class Result:
+    """A trial, as `cv_results_` shows it."""
+
+    params: dict[str, Any]
+    loss: float
+    n_samples: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    members: list[Placed]
+    biases: np.ndarray
+    results: list[Result]
+    loss: float
+    positions: np.ndarray  # of the scored samples, among the folds' rows
+    logits: np.ndarray  # (scored samples, K), held out
+
+
+def require_room(n: int, parts: Sequence[Part], n_folds: int, n_classes: int) -> None:
+    """Refuse a search that would not fit in memory."""
+    n, width = _search_size(n, n_classes), sum(prod(part.shape) for part in parts)
+    require_memory(
+        n * 64 * (width + 8 * n + 8 * n_folds * n_classes),
+        f"A search on {n} samples of {width} values, in {n_folds} folds",
+        "Downsample the samples, use fewer folds, or use MatrixClassifier.",
+    )
+
+
+def _search_size(n: int, n_classes: int) -> int:
+    size = max(SEARCH_ROWS, ROWS_PER_CLASS * n_classes)
+    return size if n > size + SEARCH_ROWS else n
+
+
+@dataclass(frozen=True)
+class Race:
+    parts: Sequence[Part]
+    sources: Sequence[Source]
+    kinds: Sequence[Kind]
+    options: Options
+    workers: Workers
+
+    def offers(self, rng: np.random.Generator) -> list[Offer]:
+        return [
+            (at, kind, candidate)
+            for kind, own in zip(self.kinds, rng.spawn(len(self.kinds)))
+            for at, part in enumerate(self.parts)
+            for candidate in kind.candidates(part, self.options, own)
+        ]
+
+    def run(
+        self, offers: list[Offer], folds: Folds, groups: np.ndarray | None, rng: np.random.Generator
+    ) -> Outcome:
+        folds, tilts = tilted(folds)
+        size, results = _search_size(len(folds), folds.n_classes), []
+        if size < len(folds):
+            few, positions = drawn(folds, size, rng)
+            first = _Round(self, few, None if groups is None else groups[positions])
+            offers = first.finalists(first.compare("candidates", offers))
+            results = first.results(None)
+            del first
+        last = _Round(self, folds, groups)
+        blended = last.compare("all samples" if results else "candidates", offers)
+        fitted, untilt = blended.calibration, -np.log(tilts)
+        return Outcome(
+            last.members(blended),
+            fitted.biases + untilt,
+            results + last.results(blended),
+            fitted.loss,
+            last.calibrator.positions,
+            blended.logits.T + untilt,
+        )
+
+
+class _Drawn:
+    """A source's bounded draw, taken once."""
+
+    def __init__(self, source: Source, rows: np.ndarray) -> None:
+        self.rows, self.held = rows, ArraySource(source.take(rows))
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return self.held.take(self.rows.searchsorted(rows))
+
+    def total(self, call: Any, rows: np.ndarray, *columns: np.ndarray, **settings: Any) -> Any:
+        return self.held.total(call, self.rows.searchsorted(rows), *columns, **settings)
+
+
+class _Round:
+    """Candidates on one set of samples."""
+
+    def __init__(self, race: Race, folds: Folds, groups: np.ndarray | None) -> None:
+        self.race, self.folds, self.groups, self.workers = race, folds, groups, race.workers
+        self.calibrator = Calibrator(folds)
+        self.entries: list[Entry] = []
+        self._tempered: dict[int, tuple[np.ndarray, Calibration]] = {}
+        self.sources: Sequence[Source] = race.sources
+        if len(folds) <= _search_size(len(folds), folds.n_classes):
+            self.sources = [_Drawn(source, folds.rows) for source in race.sources]
+
+    def compare(self, title: str, offers: list[Offer]) -> Blend:
+        self.workers.stage(title, len(offers))
+        each: Any = map if len(self.folds) > SIDE_BY_SIDE_ROWS else self.workers.gather
+        tried = each(self._try, offers)
+        self.entries = [entry for entries in tried for entry in entries]
+        near = shortlist(self.entries, self.calibrator.weights.sum(), TUNING_REACH)
+        for entries in self.workers.gather(self._refine, _by_run(near)):
+            self.entries += entries
+        return blend(self.entries, self.calibrator, self.groups)
+
+    def _try(self, offer: Offer) -> list[Entry]:
+        at, kind, candidate = offer
+        part, options = self.race.parts[at], self.race.options
+        run = candidate(Task(part, self.sources[at], self.folds, options, self.workers, self._loss))
+        self.workers.advance()
+        return self._entries(at, kind, run, run.trials)
+
+    def _refine(self, entries: list[Entry]) -> list[Entry]:
+        first = entries[0]
+        trials = first.run.refined([entry.trial for entry in entries])
+        return self._entries(first.part, first.kind, first.run, trials)
+
+    def _entries(self, at: int, kind: Kind, run: Run, trials: list[Trial]) -> list[Entry]:
+        return [Entry(at, kind, run, trial, self._temper(trial.scores)) for trial in trials]
+
+    def _loss(self, scores: np.ndarray) -> float:
+        return self._temper(scores).loss
+
+    def _temper(self, scores: np.ndarray) -> Calibration:
+        if id(scores) not in self._tempered:
+            self.workers.poll()
+            self._tempered[id(scores)] = scores, self.calibrator.temper(scores)
+        return self._tempered[id(scores)][1]
+
+    def finalists(self, blended: Blend) -> list[Offer]:
+        """The successors of each part's main trials, and of the kinds that may yet overtake them."""
+        shares, chosen = dict(zip(blended.entries, blended.calibration.shares)), []
+        for at in range(len(self.race.parts)):
+            own = [entry for entry in leaders(self.entries) if entry.part == at]
+            largest = max((shares.get(entry, 0) for entry in own), default=0)
+            chosen += [
+                entry
+                for entry in own
+                if entry is own[0]
+                or shares.get(entry, 0) > FINALIST_SHARE * largest
+                or (entry.kind.learns_late and entry.loss < LATE_REACH * own[0].loss)
+            ]
+        return [
+            (own[0].part, own[0].kind, own[0].run.successor([entry.trial for entry in own]))
+            for own in _by_run(chosen)
+        ]
+
+    def members(self, blended: Blend) -> list[Placed]:
+        weights = dict(zip(blended.entries, blended.calibration.weights))
+
+        def train(entries: list[Entry]) -> Placed:
+            member = entries[0].run.member({entry.trial: weights[entry] for entry in entries})
+            return Placed(entries[0].part, entries[0].kind.name, member)
+
+        return self.workers.gather(train, _by_run(blended.entries))
+
+    def results(self, blended: Blend | None) -> list[Result]:
+        shares = dict(zip(blended.entries, blended.calibration.shares)) if blended else {}
+        found = []
+        for entry in self.entries:
+            params = {"kernel": entry.kind.kernel, **entry.trial.params}
+            if len(self.race.parts) > 1:
+                params["part"] = self.race.parts[entry.part].name
+            found.append(Result(params, entry.loss, len(self.folds), shares.get(entry, 0.0)))
+        return found
+
+
+def _by_run(entries: list[Entry]) -> list[list[Entry]]:
+    """Each run's entries, the best first."""
+    groups: dict[int, list[Entry]] = {}
+    for entry in sorted(entries, key=lambda entry: entry.loss):
+        groups.setdefault(id(entry.run), []).append(entry)
+    return list(groups.values())
