@@ -22,6 +22,7 @@ from .._data.validation import (
     matrix_shape,
 )
 from .._data.wild import warn_of_wild, without_wild
+from .._kernels.passes import first_highest
 from .._runtime.warnings import warn
 
 NEVER = -1e30
@@ -123,12 +124,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return super().score(X, as_labels(y), sample_weight)  # scikit-learn refuses StringDType
 
     def _decisions(self, samples: np.ndarray) -> np.ndarray:
-        scores = self._scores(samples)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        if len(self.classes_) > 2:
+            return self._scores(samples)
+        weights, intercepts = self._flat_weights(), self.intercept_
+        difference = weights[1:] - weights[:1], intercepts[1:] - intercepts[:1]
+        return linear_scores(samples, *difference, self.n_jobs)[:, 0]
 
     def _predictions(self, samples: np.ndarray) -> np.ndarray:
-        best = self._scores(samples).argmax(axis=1)
-        return self.classes_[best]
+        scores = self._decisions(samples)
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else first_highest(scores))
 
     def _scores(self, samples: np.ndarray) -> np.ndarray:
         return linear_scores(samples, self._flat_weights(), self.intercept_, self.n_jobs)

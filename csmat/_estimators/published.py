@@ -207,8 +207,6 @@ class _OneVsOne(_HoKashyapClassifier):
             self.n_iter_, self.objective_ = np.array([len(h) for h in objectives]), objectives
 
     def _scores(self, samples: np.ndarray) -> np.ndarray:
-        if len(self.classes_) == 2:
-            return super()._scores(samples)
         return Pairs(self._flat_weights(), self.intercept_, self._present).vote(
             samples, self.n_jobs
         )

@@ -1,5 +1,7 @@
 import numpy as np
 
+def first_highest(scores: np.ndarray) -> np.ndarray: ...
+
 class Reader:
     def __init__(
         self, samples: np.ndarray, centre: np.ndarray | None = None, scale: np.ndarray | None = None

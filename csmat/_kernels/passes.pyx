@@ -357,18 +357,68 @@ cdef void score_block(
             )
 
 
+cdef vectorised widen(const char* first, item kind, Py_ssize_t count, double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = value_at(first + i * sizeof(item), kind)
+
+
+cdef void copy_run(
+    const Layout* layout, Py_ssize_t offset, Py_ssize_t count, double* out,
+) noexcept nogil:
+    """`count` adjacent values, from `offset` bytes into the samples."""
+    if layout.item_size == 8:
+        widen(layout.data + offset, <double>0, count, out)
+    elif layout.item_size == 4:
+        widen(layout.data + offset, <float>0, count, out)
+    else:
+        widen(layout.data + offset, <unsigned char>0, count, out)
+
+
+cdef void score_runs(
+    Product plan, const Layout* layout, Py_ssize_t start, Py_ssize_t count, bint by_rows,
+    double* rows, const double* weights, double* scores,
+) noexcept nogil:
+    """`score_block` for a narrow table in C or Fortran order, unscaled: it is copied as it lies."""
+    cdef Py_ssize_t width = plan.stride, offset = start * layout.sample_step, j
+    if by_rows:
+        copy_run(layout, offset, count * width, rows)
+    else:
+        for j in range(width):
+            copy_run(layout, offset + j * layout.column_step, count, rows + j * count)
+    gemm(False, by_rows, plan.n_scores, count, width, weights, width, rows,
+         width if by_rows else count, 0., scores, plan.block)
+
+
+def first_highest(const double[:, ::1] scores):
+    """argmax along the rows, which NumPy takes several times as long to find in short ones."""
+    result = np.empty(scores.shape[0], np.intp)
+    cdef Py_ssize_t[::1] out = result
+    cdef Py_ssize_t i, k, best
+    cdef double highest
+    with nogil:
+        for i in range(scores.shape[0]):
+            best, highest = 0, scores[i, 0]
+            for k in range(1, scores.shape[1]):
+                best += (k - best) * (scores[i, k] > highest)  # a branch would be mispredicted
+                highest = max(highest, scores[i, k])
+            out[i] = best
+    return result
+
+
 cdef class Reader:
     """Samples (n, d1, d2) of uint8, float32 or float64, seen as rows (sample - centre) * scale."""
 
     cdef Layout layout
     cdef Py_ssize_t width
     cdef object samples
+    cdef bint unscaled
     cdef double[:, ::1] wide
     cdef float[:, ::1] narrow
 
     def __init__(self, samples, const double[::1] centre=None, const double[::1] scale=None):
         cdef Py_ssize_t j
-        self.samples = samples
+        self.samples, self.unscaled = samples, centre is None and scale is None
         if samples.itemsize == 8:
             describe[double](samples, &self.layout)
         elif samples.itemsize == 4:
@@ -433,14 +483,22 @@ cdef class Reader:
         cdef const double[:, ::1] padded = plan.weights
         cdef Py_ssize_t start = 0, count, i, k
         cdef double probe = 0
+        cdef bint by_rows = self.samples.flags.c_contiguous
+        cdef bint by_columns = self.samples.flags.f_contiguous and self.layout.d1 == 1
+        cdef bint narrow = self.unscaled and self.width < TILE_MIN_WIDTH
         with nogil:
             while start < self.layout.n:
                 count = min(plan.block, self.layout.n - start)
-                score_block(plan, &self.layout, start, count, &rows[0, 0], &padded[0, 0],
-                            &scores[0, 0])
-                for i in range(count):
-                    for k in range(plan.n_scores):
+                if narrow and (by_rows or by_columns):
+                    score_runs(plan, &self.layout, start, count, by_rows, &rows[0, 0],
+                               &padded[0, 0], &scores[0, 0])
+                else:
+                    score_block(plan, &self.layout, start, count, &rows[0, 0], &padded[0, 0],
+                                &scores[0, 0])
+                for k in range(plan.n_scores):
+                    for i in range(count):
                         out[start + i, k] = scores[k, i] + intercepts[k]
+                    for i in range(count):
                         probe += scores[k, i]
                 start += count
         return isfinite(probe)
