@@ -4,6 +4,7 @@ import subprocess
 import sys
 from itertools import combinations, pairwise
 
+import forms
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-from csmat import MHKS, CsMcMatMHKS, MatMHKS, McMatMHKS, plot
+from csmat import MHKS, CsMcMatMHKS, MatMHKS, MatrixClassifierCV, McMatMHKS, plot
 from csmat.metrics import mean_cost
 
 plt.switch_backend("Agg")
@@ -247,3 +248,49 @@ def test_bad_input_is_explained_before_a_figure_opens(draw, message):
     with pytest.raises(ValueError, match=message):
         draw()
     assert plt.get_fignums() == []
+
+
+def test_an_explanation_has_a_labelled_bar_per_column():
+    model = MatrixClassifierCV(kernel="linear").fit(forms.TABLE, forms.y)
+    rows = forms.TABLE[forms.TABLE["age"].isna() & (forms.TABLE["home"] == "rent")][:1]
+    expected = model.explain(rows).iloc[0]
+    for x in rows, rows.iloc[0]:
+        ax = plot.explanation(model, x)
+        labels = texts(ax.get_yticklabels())
+        assert {"age = missing", "home = rent"} < {*labels}
+        names = [label.split()[0] for label in labels]
+        assert_allclose([bar.get_width() for bar in ax.patches], expected[names], atol=1e-9)
+        assert ax.get_title().startswith(f"Why {model.predict(rows)[0]} and not")
+
+
+def test_the_bars_of_a_wide_table_still_add_up():
+    model = MatrixClassifierCV(kernel="linear").fit(TABLE, y)
+    ax = plot.explanation(model, TABLE[0])
+    assert texts(ax.get_yticklabels())[-1] == "6 other columns"
+    total = sum(bar.get_width() for bar in ax.patches)
+    assert total == pytest.approx(model.explain(TABLE[:1]).sum())
+
+
+def test_a_signal_is_traced_over_its_blocks_and_an_image_lies_beneath_them():
+    frames = forms.FORMS["unequal frames"]
+    model = MatrixClassifierCV(kernel="linear").fit(frames, forms.y)
+    ax = plot.explanation(model, frames[0])
+    assert texts(ax.get_yticklabels()) == ["x", "y", "z"]
+    assert np.corrcoef(ax.lines[1].get_ydata(), frames[0]["y"])[0, 1] == pytest.approx(-1)
+    assert_allclose(images(ax)[0], model.explain(frames[:1])[0].T)
+    photos = forms.PHOTOS[:, :8, :8]
+    model.fit(photos, forms.y)
+    picture, overlay = images(plot.explanation(model, photos[0]))
+    assert picture.argmax() == photos[0].mean(axis=2).argmax()
+    assert_allclose(overlay, model.explain(photos[:1])[0].sum(axis=2))
+
+
+def test_a_record_gets_a_panel_per_part():
+    records = forms.FORMS["record"]
+    model = MatrixClassifierCV(kernel="linear").fit(records, forms.y)
+    panels = plot.explanation(model, records.iloc[0]).child_axes
+    assert [panel.get_title("left").split(":")[0] for panel in panels] == ["table", "beat", "photo"]
+    with pytest.raises(ValueError, match=r"one sample\. It holds 2"):
+        plot.explanation(model, records[:2])
+    with pytest.raises(ValueError, match="has no explain"):
+        plot.explanation(MHKS().fit(TABLE, y), TABLE[0])

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import label
 
 from .._data.matrices import Matrix, resampled
 from .._data.parts import Values
@@ -27,9 +28,11 @@ SIGNAL_BLOCKS = 72  # enough to place a burst, few enough to try in several orde
 STRETCHES = 3, 24  # the fewest and most blocks along one channel
 IMAGE_SIDE = 8  # blocks along each axis
 MOST_CHANNELS = 64  # beyond it, neighbouring channels share their blocks
+FAINT = 0.25  # of the largest credit: such blocks join their faint neighbours
 # Each ordering is also run backwards, which makes the result exact where blocks act in pairs.
 ORDERINGS = 1, 16
 HYBRIDS, HYBRID_VALUES = 768, 2**20  # further orderings are run while both of these allow
+BLOCK_VALUES = 2**18  # are scored at a time, which bounds the memory of their features
 
 
 @dataclass(frozen=True)
@@ -85,10 +88,7 @@ def explain(schema: Schema, raws: list[np.ndarray], logits: Logits, chosen: int)
 
     start = odds([piece.read(_typicals(piece.part)) for piece in pieces]).mean()
     credits = _credits(pieces, odds, own[chosen] - own[rival])
-    contributions = [
-        (credit / np.bincount(piece.blocks.ravel()))[piece.blocks]
-        for piece, credit in zip(pieces, credits)
-    ]
+    contributions = [_spread(piece, credit) for piece, credit in zip(pieces, credits)]
     # The orderings start at the sample's own length. What that length says is spread evenly.
     stretched = [values for piece, values in zip(pieces, contributions) if piece.part.ragged]
     rest = own[chosen] - own[rival] - start - sum(credit.sum() for credit in credits)
@@ -122,13 +122,29 @@ def _credits(
     turns = np.vstack([turns, n_blocks - 1 - turns])  # when each block changes, per ordering
     taken = (turns[:, None] < np.arange(n_blocks)[:, None]).reshape(-1, n_blocks)
     starts, before = np.repeat([0, 1], len(taken) // 2), np.empty(len(taken))
-    for rows in slices(len(taken), size):
+    for rows in slices(len(taken), size, BLOCK_VALUES):
         shares = np.split(taken[rows], borders, axis=1)
         before[rows] = odds(
             [piece.hybrids(starts[rows], share) for piece, share in zip(pieces, shares)]
         )
     changes = np.diff(before.reshape(turns.shape), append=end)
     return np.split(np.take_along_axis(changes, turns, axis=1).mean(axis=0), borders)
+
+
+def _spread(piece: Piece, credits: np.ndarray) -> np.ndarray:
+    """Each cell's equal share of its block's credit.
+
+    Noise leaves small credits of both signs everywhere. They cancel within a larger block.
+    """
+    blocks = piece.blocks
+    if isinstance(piece.part, Matrix):
+        across = blocks[..., 0, -1].max() + 1
+        faint = (abs(credits) < FAINT * abs(credits).max()).reshape(-1, across)
+        along_time = [[0, 0, 0], [1, 1, 1], [0, 0, 0]]
+        regions = label(faint, along_time if is_signal(piece.part) else None)[0].ravel()
+        joined = np.where(regions, len(credits) + regions, np.arange(len(credits)))
+        blocks, credits = joined[blocks], np.bincount(joined, credits)
+    return credits[blocks] / np.bincount(blocks.ravel())[blocks]
 
 
 def _grid(part: Matrix, shape: tuple[int, ...]) -> np.ndarray:

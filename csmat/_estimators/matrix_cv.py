@@ -10,9 +10,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.costs import Cost
+from .._data.echo import echo
 from .._data.folds import Folds
 from .._data.labels import as_labels, encode
 from .._data.parts import Values
+from .._data.ranges import naming_samples
 from .._data.samples import slices
 from .._data.schema import Schema
 from .._data.sources import ArraySource, Source
@@ -27,6 +29,7 @@ from .._search.race import Race, Result, require_room
 from . import cv_settings, validation_report
 from .base import NEVER, Classifier, is_probe
 from .decisions import Decider
+from .explanation import Explanation, explain
 
 # A thread predicts so many values at a time. Mapping a value costs some hundred times as much as
 # a linear model does, and each sample costs as much as a few values.
@@ -201,6 +204,27 @@ class MatrixClassifierCV(Decider, Classifier):
         intercepts[self._ensemble.columns] += own
         return intercepts
 
+    def explain(self, X: ArrayLike) -> Any:
+        """What each cell adds to the log odds of the predicted class against the likeliest other.
+
+        The result has the container, shape and names of ``X``. A sample's contributions add up to
+        its log odds minus those of a typical sample, and are constant within a block of a signal or
+        an image. `csmat.plot.explanation` draws them.
+        """
+        contributions = [result.contributions for result in self._explanations(X)]
+        return echo(X, self._schema, contributions)
+
+    def _explanations(self, X: Any) -> list[Explanation]:
+        chosen = (self.predict(X)[:, None] == self.classes_).argmax(axis=1)
+        raws = self._split(X)
+
+        def on_sample(at: int) -> Explanation:
+            own = [raw[at : at + 1] for raw in raws]
+            return explain(self._schema, own, self._logits, int(chosen[at]))
+
+        with Workers(self.n_jobs) as workers:
+            return list(workers.map(on_sample, range(len(chosen))))
+
     def _linear(self) -> LinearMember:
         if vars(self).get("_is_linear") and self._schema.is_plain:
             member = self._ensemble.members[0].member
@@ -220,7 +244,7 @@ class MatrixClassifierCV(Decider, Classifier):
 
         width = SAMPLE_VALUES + sum(prod(part.shape) for part in parts)
         blocks = slices(len(raws[0]), width, LINEAR_VALUES if self._is_linear else MAPPED_VALUES)
-        with Workers(self.n_jobs) as workers:
+        with Workers(self.n_jobs) as workers, naming_samples(raws):
             return np.concatenate(list(workers.map(on_block, blocks)))
 
     def _split(self, X: Any) -> list[np.ndarray]:

@@ -145,7 +145,7 @@ def _blocks(ax: Axes, field: Field, piece: Piece, values: np.ndarray) -> None:
     if field.part.name:
         ax.figure.colorbar(shade, cax=ax.inset_axes((1.03, 0, 0.03, 1)), label="Log odds")
     else:
-        colour_bar(ax, shade, LABEL, "neither")
+        colour_bar(ax, shade, "Log odds", "neither")
 
 
 def _picture(cells: np.ndarray) -> np.ndarray:
