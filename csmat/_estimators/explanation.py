@@ -11,6 +11,7 @@ and half from the mean minus it. For a linear model the two cancel.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import isqrt, prod
 
 import numpy as np
 from scipy.ndimage import label
@@ -24,14 +25,15 @@ from .._data.tables import Table
 Logits = Callable[[list[Values]], np.ndarray]
 
 TABLE_BLOCKS = 256  # in a wider table, neighbouring columns share a block
-SIGNAL_BLOCKS = 72  # enough to place a burst, few enough to try in several orders
-STRETCHES = 3, 24  # the fewest and most blocks along one channel
-IMAGE_SIDE = 8  # blocks along each axis
+SIGNAL_BLOCKS, STRETCHES = 128, 24  # the most in all, and along one channel: they place a burst
+IMAGE_SIDES = 4, 8  # the fewest and most blocks along each axis
+# Each block costs two predictions. So many values in one ordering keep it within half a second.
+SIGNAL_VALUES, IMAGE_VALUES = 2**20, 2**22
 MOST_CHANNELS = 64  # beyond it, neighbouring channels share their blocks
 FAINT = 0.25  # of the largest credit: such blocks join their faint neighbours
 # Each ordering is also run backwards, which makes the result exact where blocks act in pairs.
 ORDERINGS = 1, 16
-HYBRIDS, HYBRID_VALUES = 768, 2**20  # further orderings are run while both of these allow
+HYBRIDS, HYBRID_VALUES = 512, 2**20  # further orderings are run while both of these allow
 BLOCK_VALUES = 2**18  # are scored at a time, which bounds the memory of their features
 
 
@@ -152,9 +154,10 @@ def _grid(part: Matrix, shape: tuple[int, ...]) -> np.ndarray:
     rows, columns = shape[-2:]
     if is_signal(part):
         down = min(rows, MOST_CHANNELS)
-        across = int(np.clip(SIGNAL_BLOCKS // down, *STRETCHES))
+        affordable = min(SIGNAL_BLOCKS, max(SIGNAL_VALUES // prod(shape), STRETCHES))
+        across = int(np.clip(affordable // down, 1, STRETCHES))
     else:
-        down = across = IMAGE_SIDE
+        down = across = int(np.clip(isqrt(IMAGE_VALUES // prod(shape)), *IMAGE_SIDES))
     blocks = _stretches(rows, down)[:, None] * min(across, columns) + _stretches(columns, across)
     return np.broadcast_to(blocks, shape)
 
