@@ -6,6 +6,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy.sparse import issparse
 
 from .labels import is_missing
 from .validation import check_samples, is_lazy
@@ -130,7 +131,7 @@ def unpack(X: Any) -> Frame | Stack:
         return ArrowFrame(table, table.columns)
     if isinstance(table, nw.Series) or hasattr(X, "__array__"):
         return unpack(np.asarray(X))
-    if isinstance(X, Mapping | Iterator) or hasattr(X, "collect"):
+    if not issparse(X) and (isinstance(X, Mapping | Iterator) or hasattr(X, "collect")):
         raise TypeError(
             f"X is a {type(X).__name__}. Pass an array, a list or a table: pandas.DataFrame(X) "
             "makes one of a dict, and X.collect() of a lazy frame."

@@ -70,10 +70,6 @@ class Schema:
         return first.part.shape if isinstance(first, TableField) else first.layout.shape
 
     @property
-    def n_features_in(self) -> int:
-        return prod(self.sample_shape)
-
-    @property
     def feature_names(self) -> np.ndarray | None:
         return None if self.names is None else objects(self.names)
 

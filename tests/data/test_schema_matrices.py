@@ -51,7 +51,7 @@ def test_clean_arrays_are_read_in_place(X, shape, expected):
         assert np.shares_memory(values.numbers, X)
         assert_array_equal(values.numbers, expected)
     assert schema.is_plain
-    assert schema.n_features_in == X[0].size
+    assert schema.sample_shape == X.shape[1:]
     assert_array_equal(schema.as_given(expected), X)
 
 
@@ -155,7 +155,7 @@ def test_columns_of_arrays_are_parts():
         ("left, right", "matrix", False),
         ("embedding", "matrix", False),
     ]
-    assert (schema.n_features_in, schema.is_plain) == (7, False)
+    assert (schema.sample_shape, schema.is_plain) == ((7,), False)
     assert_array_equal(read(schema, records(), 3).numbers, SIGNALS[:, :2])
     assert_array_equal(read(schema, records(), 4).numbers, SIGNALS[:, 2:, :7])
     for part in range(5):
@@ -200,6 +200,7 @@ def test_list_columns_are_parts_too(hold, series):
         ([], "Reshape your data"),
         (np.zeros((4, 3), complex), "Complex data"),
         (sparse.eye(4), "[Ss]parse"),
+        (sparse.dok_array(np.eye(4)), "[Ss]parse"),
         (pd.DataFrame({n: [np.ones(n)] * 2 for n in range(1, 34)}), "32 parts"),
     ],
 )
