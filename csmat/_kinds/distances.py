@@ -16,7 +16,7 @@ from .._solvers.ridge import DualRidge
 from .._solvers.smoothing import Smoothing
 from .base import Candidate, Kind, Options, Task, Trial
 from .heads import Heads, RidgeHeads, is_held
-from .linear import smoothings
+from .linear import rigid_trust, smoothings
 from .mapped import MappedCandidate, MappedRun, View, restorer
 from .units import FARTHEST, Flat, Robust
 
@@ -189,7 +189,7 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
             "distance": "L1" if distance.city_block else "L2",
             "smoothing": distance.strengths,
         }
-        view = View(params, alpha=0.5 if part.form == "table" else 0.05, softness=100)
+        view = View(params, 0.5 if part.form == "table" else 0.05, 100, rigid_trust(part))
         views = {at: _with_gamma(view, at) for at in widths}
         found.append(DistanceCandidate(distance, views, int(rng.integers(2**62))))
     return found

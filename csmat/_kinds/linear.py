@@ -42,6 +42,11 @@ def smoothings(
     return list(dict.fromkeys((rows * (d1 > 1), columns * (d2 > 1)) for rows, columns in pairs))
 
 
+def rigid_trust(part: Part) -> float:
+    """For a model that a shift of a matrix upsets: it validates better than it does later."""
+    return 1.0 if part.form == "table" else 0.4
+
+
 @dataclass(frozen=True)
 class LinearMember:
     """Weights in the input's units."""
@@ -194,7 +199,8 @@ class LinearRun(MappedRun):
 
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
     strengths = smoothings(part, options, SMOOTHINGS if options.alone else RIVALLED_SMOOTHINGS)
-    views = [View({"smoothing": pair}, FIRST_ALPHA, losses=("discriminant",)) for pair in strengths]
+    view = View({}, FIRST_ALPHA, trust=rigid_trust(part), losses=("discriminant",))
+    views = [replace(view, params={"smoothing": pair}) for pair in strengths]
     return [LinearCandidate(partial(learn, strengths), dict(enumerate(views)), 0)]  # type: ignore[arg-type]
 
 

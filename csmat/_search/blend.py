@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
 from .._kinds.base import Kind, Run, Trial
 from .calibration import Calibration, Calibrator
@@ -14,8 +13,10 @@ from .calibration import Calibration, Calibrator
 REACH, REACH_NATS = 2.0, 4.0
 MOST_BLENDED = 10  # trials of one part
 LEAST_SHARE = 0.04  # a smaller one does not pay for its features at prediction
-# The best of many trials gains a few nats over the class frequencies by luck alone.
-LUCK, LUCK_SPREAD = 3.0, 1.0
+# A trial's first share rises with this power of how far its margins clear zero. Unlike the loss,
+# that still tells trials apart when none of them errs.
+CLEARANCE_POWER = 6
+LUCK = 3.0  # the nats that the best of many trials gains over the class frequencies by chance
 
 
 @dataclass(eq=False)
@@ -68,9 +69,13 @@ def blend(entries: list[Entry], calibrator: Calibrator, groups: np.ndarray | Non
     chosen = shortlist(entries, calibrator.weights.sum())
     best = min(chosen, key=lambda entry: entry.loss)
     worth = 1.0 if groups is None else _worth(calibrator, best.trial.scores, groups)
+    merits = {entry: _merit(entry, calibrator) for entry in chosen}
+    shares = _within_parts(chosen, merits)
+    chosen = [entry for entry, share in zip(chosen, shares) if share > LEAST_SHARE / 2]
     while True:
         scores = np.array([entry.trial.scores for entry in chosen])
-        fitted = calibrator.blend(scores, _anchor(chosen), worth)
+        anchor = _within_parts(chosen, merits) * [entry.alone.weights[0] for entry in chosen]
+        fitted = calibrator.blend(scores, anchor, worth)
         kept = [entry for entry, share in zip(chosen, fitted.shares) if share >= LEAST_SHARE]
         if len(kept) in (0, len(chosen)):
             break
@@ -79,12 +84,20 @@ def blend(entries: list[Entry], calibrator: Calibrator, groups: np.ndarray | Non
     return Blend(chosen, fitted, calibrator.logits(scores, fitted))
 
 
-def _anchor(chosen: list[Entry]) -> np.ndarray:
-    """The mean of each part's calibrated trials. The parts' evidence adds up."""
-    trust = np.array([entry.trial.trust for entry in chosen])
-    parts = np.array([entry.part for entry in chosen])
-    alone = np.array([entry.alone.weights[0] for entry in chosen])
-    return alone * trust / np.bincount(parts, trust)[parts]
+def _merit(entry: Entry, calibrator: Calibrator) -> float:
+    scores = calibrator.centred(entry.trial.scores) + calibrator.offsets
+    own = calibrator.codes, np.arange(scores.shape[1])
+    margins = scores[own]
+    scores[own] = -np.inf
+    margins -= scores.max(axis=0)
+    clearance = max(margins.mean(), 0) / (margins.std() + 1e-3 * abs(margins).mean() + 1e-30)
+    return entry.trial.trust * float(np.hypot(1, clearance)) ** CLEARANCE_POWER
+
+
+def _within_parts(chosen: list[Entry], merits: dict[Entry, float]) -> np.ndarray:
+    """Shares that sum to one in each part, since the parts' evidence adds up."""
+    own, parts = np.array([merits[entry] for entry in chosen]), [entry.part for entry in chosen]
+    return own / np.bincount(parts, own)[parts]
 
 
 def _worth(calibrator: Calibrator, scores: np.ndarray, groups: np.ndarray) -> float:
@@ -99,11 +112,12 @@ def _worth(calibrator: Calibrator, scores: np.ndarray, groups: np.ndarray) -> fl
 
 def _doubted(fitted: Calibration, calibrator: Calibrator, worth: float) -> Calibration:
     """Shrunk towards the class frequencies, as far as the blend's gain over them could be luck."""
+    if calibrator.in_training.any():
+        return fitted  # a class of one sample can give no evidence, and must still be predicted
     shares = calibrator.weighted_targets.sum(axis=1)
     shares = shares[shares > 0]
     gain = -shares @ np.log(shares / shares.sum()) - fitted.loss * shares.sum()
-    belief = expit((gain * worth - min(LUCK, shares.sum() * worth / 8)) / LUCK_SPREAD)
-    if calibrator.in_training.any():
-        return fitted
+    evidence = max(gain * worth, 1e-3) ** 3
+    belief = evidence / (evidence + LUCK**3)
     biases = belief * fitted.biases + (1 - belief) * calibrator.log_priors
     return replace(fitted, weights=belief * fitted.weights, biases=biases)
