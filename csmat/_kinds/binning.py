@@ -29,14 +29,16 @@ def _tails_whole(values: Values) -> np.ndarray:
 
 
 def pooled_edges(values: np.ndarray, bins: int) -> np.ndarray:
-    """Ascending edges that part the values into at most `bins` of about equal size."""
+    """Ascending edges that part the values into at most `bins`."""
     ordered = np.sort(values).astype(float)
     steps = np.flatnonzero(ordered[1:] > ordered[:-1]) + 1
     steps = steps[(steps >= POOLED) & (steps <= len(ordered) - POOLED)]
     if len(steps) >= bins:
         # A common value fills one bin, and leaves the others to the rest.
         filled = np.minimum(np.diff(steps, prepend=0), len(ordered) / bins).cumsum()
-        steps = steps[np.searchsorted(filled, filled[-1] * np.arange(1, bins) / bins)]
+        # Bins narrow towards the tails, where rare classes tend to begin.
+        shares = np.sin(np.pi / 2 * np.arange(1, bins) / bins) ** 2
+        steps = steps[np.searchsorted(filled, filled[-1] * shares)]
     around = ordered[steps[:, None] + np.arange(-SIDE, SIDE)]
     return np.unique((around / (2 * SIDE)).sum(axis=1))
 
