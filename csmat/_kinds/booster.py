@@ -14,7 +14,7 @@ FIXED = {
     "num_threads": 1,
     "verbosity": -1,
     "deterministic": True,
-    "force_col_wise": True,
+    "force_row_wise": True,
     "metric": "none",
     "lambda_l2": 1.0,  # with the next, this bounds the step for a class that is nearly absent
     "max_delta_step": 5.0,

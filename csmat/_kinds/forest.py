@@ -87,11 +87,6 @@ class Forest:
         self.trees.add(bins, scores)
         return scores.T
 
-    def relabelled(self, order: np.ndarray) -> "Forest":
-        classes = np.argsort(order).astype(np.int32)[self.trees.classes]
-        trees = replace(self.trees, classes=classes)
-        return replace(self, trees=trees, intercepts=self.intercepts[order])
-
     def state(self) -> State:
         return {
             "cuts": self.cuts.state(),

@@ -1,111 +1,167 @@
 """Boosted trees for tables. The folds grow in step, stop together, and are averaged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from math import ceil
 from operator import methodcaller
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._data.folds import Folds
+from .._data.folds import Folds, draw
 from .._data.parts import Part
-from .._data.ranges import POOLED
 from .._data.samples import slices
 from .base import Candidate, Kind, Options, Task, Trial
-from .binning import Cuts, encode, label_targets, levels
+from .binning import MOST_BINS, Cuts, encode, label_targets, levels
 from .booster import Booster
 from .forest import Forest, Trees
+from .tree_budget import BEST, FEWEST_DRAWN, RANDOM, TREE_COLUMNS, Budget, Stage, Style
 
 MOST_FITS = 10  # more folds are trained in bundles, where they overlap enough
 LEAST_OVERLAP = 0.75  # of a fold's training samples, that its bundle must keep
 LIGHT = 0.01  # of a typical weight: lighter rows are thinned even in a small table
 EDGE_CELLS = 1_500_000  # values from which the bins are learnt
-FEWEST_DRAWN = 2_000  # rows, however wide the table
 MOST_FEATURES = 200  # of a wider table, each fit keeps those that say most on their own
-TREE_COLUMNS = 100  # one tree looks at no more
-
-# The work of a round is rows * (columns + ROW_WORK) * trees, over all fits.
-ROW_WORK = 10  # gradients and partitions cost as much as this many columns
-ROUND_WORK = 24e6  # which bounds the draw of rows, and so the memory
-TOTAL_WORK = 3.5e9  # about LightGBM's default fit on a million rows of 30 columns
-MOST_ROUNDS = 300
-FEWEST_ROUNDS = 4
-TRIAL_ROUNDS = 50  # on the race's draw, which only asks whether trees are of use
-TREES = 300, 2_000  # a fit may have one tree per sample, within these bounds
-HIGHEST_RATE = 0.4  # Newton steps overshoot beyond it
-LEAF_ROWS = 10_000  # above this, leaves grow in number with the root of the rows
-MOST_LEAVES = 64
-FIRST_STAGE = 8  # rounds; later stages add half of what has been grown
-PATIENCE = 2  # stages without progress
-LEAST_PROGRESS = 0.004  # of the loss, in those stages
-
-
-@dataclass(frozen=True)
-class Style:
-    """How trees are grown. Two styles err differently, so their blend beats either."""
-
-    splits: str
-    leaves: int
-    rate: float
-    bins: int
-    settings: dict[str, Any]
-    most_cells: float = np.inf
-
-
-STYLES = [
-    Style("best", 8, 0.15, 128, {"feature_fraction_bynode": 0.5, "min_data_in_leaf": 2 * POOLED}),
-    # Random thresholds (Geurts et al. 2006) smooth the boundary, which matters with few samples.
-    Style(
-        "random",
-        20,
-        0.2,
-        64,
-        {"extra_trees": True, "min_data_in_leaf": POOLED, "lambda_l2": 3},
-        300_000,
-    ),
-]
+RANDOM_CELLS = 300_000  # in a larger table, random splits add too little for their time
+LEAST_PROGRESS = 0.01  # of the loss, in one stage
+SEARCH_SHARE = 0.2  # of the rounds: an interaction may take so long to show at all
 
 
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
     if part.form != "table":
         return []
-    styles = [style for style in STYLES if options.n_samples * part.shape[0] <= style.most_cells]
-    return [partial(Boosting, style, int(rng.integers(2**31))) for style in styles]
+    styles = [BEST, RANDOM] if options.n_samples * part.shape[0] <= RANDOM_CELLS else [BEST]
+    return [partial(Boosting, styles, int(rng.integers(2**31)))]
 
 
-@dataclass(frozen=True)
-class Plan:
-    """What each fit may spend: rows, and stages of some rounds under some settings."""
+class Boosting:
+    """A run: one trial for each style, all on the same bins."""
 
-    rows: int
-    stages: list[tuple[int, dict[str, Any]]]
+    def __init__(self, styles: list[Style], seed: int, task: Task) -> None:
+        self.seed, self.task = seed, task
+        folds, rng = task.folds, np.random.default_rng(seed)
+        self.bundles = _bundles(folds)
+        self.budget = Budget.of(task, len(self.bundles))
+        typical, _ = _drawn(folds.weights, max(EDGE_CELLS // task.part.shape[0], FEWEST_DRAWN), rng)
+        self.cuts = Cuts.learn(task.part, task.read(typical), MOST_BINS)
+        self.intercepts = np.log(folds.class_masses[-1] / len(folds))
+        self.targets = label_targets(folds.n_classes, rng)
 
-    @classmethod
-    def of(cls, style: Style, task: Task, n_fits: int) -> "Plan":
-        n, n_classes = len(task.folds), task.folds.n_classes
-        per_round = 1 if n_classes == 2 else n_classes
-        row_work = (min(task.part.shape[0], TREE_COLUMNS) + ROW_WORK) * per_round * n_fits
-        widest = ROUND_WORK / task.part.shape[0] / n_fits
-        rows = int(max(min(ROUND_WORK / row_work * per_round**0.5, widest), FEWEST_DRAWN))
-        trial = n <= FEWEST_DRAWN < task.options.n_samples
-        most = min(
-            TRIAL_ROUNDS if trial else MOST_ROUNDS,
-            (TREES[0] if trial else np.clip(n, *TREES)) / per_round,
-            TOTAL_WORK / (min(rows, n) * row_work),
-        )
-        rounds = max(int(most), FEWEST_ROUNDS)
-        rate = min(style.rate * (MOST_ROUNDS / rounds) ** 0.3, HIGHEST_RATE)
-        leaves = style.leaves * max(min(rows, n) / LEAF_ROWS, 1) ** 0.5
-        stages, done = [], 0
-        while done < rounds:
-            # A loss that still falls late in the budget has finer structure to find.
-            grown = min(int(leaves * (1 + 6 * (done / rounds) ** 1.5)), MOST_LEAVES)
-            length = min(max(done // 2, FIRST_STAGE), rounds - done)
-            stages.append((length, {"learning_rate": rate, "num_leaves": grown}))
-            done += length
-        return cls(rows, stages)
+        owners, positions = folds.scored.nonzero()
+        self.slots = [np.flatnonzero(np.isin(owners, served)) for _, served in self.bundles]
+
+        def prepare(at: int) -> _Fit:
+            return _Fit(self, at, self.bundles[at][0], positions[self.slots[at]])
+
+        self.fits = list(task.workers.map(prepare, range(len(self.bundles))))
+        self.grown: dict[Trial, tuple[Style, list[Stage], list[Trees]]] = {}
+        self.trials = [self._validate(style) for style in styles]
+
+    def _validate(self, style: Style) -> Trial:
+        """Grow all fits by stages, while the loss of their held-out scores together falls."""
+        task, stages = self.task, self.budget.stages(style)
+        growths = list(task.workers.map(lambda fit: _Growth(self, fit, style), self.fits))
+        # On few samples, further rounds would only fit the noise.
+        searching = SEARCH_SHARE * self.budget.rounds * (len(task.folds) > FEWEST_DRAWN)
+        blind, lowest, done = -np.exp(self.intercepts) @ self.intercepts, np.inf, 0
+        for count, stage in enumerate(stages, 1):
+            scores = np.empty((task.folds.n_classes, sum(map(len, self.slots))))
+            for slot, own in zip(self.slots, task.workers.map(methodcaller("add", stage), growths)):
+                scores[:, slot] = own
+            loss, done = task.loss(scores), done + stage.rounds
+            progress, gain = lowest - loss, max(blind - loss, 0)
+            if progress > 0:
+                lowest, best, kept = loss, scores, count
+            nothing_yet = gain < LEAST_PROGRESS * blind and done < searching
+            # Where little can be learnt, progress is measured against that little.
+            if progress < LEAST_PROGRESS * min(loss, 2 * gain) and not nothing_yet:
+                break
+        rounds = sum(stage.rounds for stage in stages[:kept])
+        trial = Trial({"splits": style.splits, "rounds": rounds}, best, style.splits)
+        self.grown[trial] = style, stages[:kept], [Trees.join(g.trees[:kept]) for g in growths]
+        return trial
+
+    def refined(self, trials: Sequence[Trial]) -> list[Trial]:
+        return []
+
+    def successor(self, trials: Sequence[Trial]) -> Candidate:
+        """More samples favour the best splits, so random ones go on only if they led."""
+        styles = [BEST, RANDOM] if self.grown[trials[0]][0] is RANDOM else [BEST]
+        return partial(Boosting, styles, self.seed)
+
+    def member(self, weights: dict[Trial, float]) -> Forest:
+        fits, forests = self.fits, {trial: self.grown[trial][2] for trial in weights}
+        if not self._folds_suffice():
+            everything = np.ones(len(self.task.folds), bool)
+            fits = [_Fit(self, len(fits), everything, np.empty(0, np.intp))]
+            forests = {trial: [self._regrown(trial, *fits)] for trial in weights}
+        # A class's trees are averaged over the fits that knew it.
+        knowing = np.maximum(sum(fit.known for fit in fits), 1)
+        groups: list[Trees] = []
+        tables: list[tuple[int, np.ndarray]] = []
+        for at, fit in enumerate(fits):
+            trees = Trees.join([forests[t][at].scaled(w / knowing) for t, w in weights.items()])
+            numbers = fit.features + len(tables) * (fit.features >= len(self.cuts))
+            groups.append(replace(trees, features=numbers[trees.features]))
+            tables += fit.tables
+        intercepts = sum(weights.values()) * self.intercepts
+        return Forest.pruned(self.cuts, tables, Trees.join(groups), intercepts)
+
+    def _folds_suffice(self) -> bool:
+        """Whether the fits are few, and have seen all the samples between them, most in each."""
+        masks = np.array([mask for mask, _ in self.bundles])
+        return len(masks) <= MOST_FITS and masks.any(axis=0).mean() > 0.95 and masks.mean() > 0.6
+
+    def _regrown(self, trial: Trial, fit: "_Fit") -> Trees:
+        style, stages, _ = self.grown[trial]
+        growth = _Growth(self, fit, style)
+        for stage in stages:
+            growth.add(stage)
+        return Trees.join(growth.trees)
+
+
+class _Fit:
+    """The bins of a draw from the samples in `mask`, and of those at the positions `tested`."""
+
+    def __init__(self, run: Boosting, number: int, mask: np.ndarray, tested: np.ndarray) -> None:
+        task, rng = run.task, np.random.default_rng([run.seed, number])
+        drawn, self.weights = _drawn(task.folds.weights[mask], run.budget.rows, rng)
+        drawn = np.flatnonzero(mask)[drawn]
+        self.codes, self.seed = task.folds.codes[drawn], int(rng.integers(2**30))
+        self.known = np.bincount(self.codes, minlength=task.folds.n_classes) > 0
+        tested, order = np.unique(tested, return_inverse=True)
+        columns = np.flatnonzero(task.part.categories)
+        train, train_levels = _read(task, drawn, run.cuts, columns)
+        test, test_levels = _read(task, tested, run.cuts, columns)
+        self.tables: list[tuple[int, np.ndarray]] = []
+        for column, level, test_level in zip(columns, train_levels, test_levels):
+            task.workers.poll()
+            size = task.part.categories[column] + 1
+            for table, bins in encode(level, size, run.targets[:, self.codes], self.weights, rng):
+                self.tables.append((int(column), table))
+                train.append(bins)
+                test.append(table[test_level])
+        self.features = _telling(np.array(train), self.codes, self.weights)
+        self.train = np.array([train[feature] for feature in self.features])
+        self.test = np.array([test[feature][order] for feature in self.features])
+
+
+class _Growth:
+    """The trees of one fit in one style, by stages, and its held-out scores so far."""
+
+    def __init__(self, run: Boosting, fit: _Fit, style: Style) -> None:
+        settings = {"seed": fit.seed, "feature_fraction": min(TREE_COLUMNS / len(fit.train), 1)}
+        settings |= style.settings
+        self.booster = Booster(fit.train, fit.codes, fit.weights, run.intercepts, settings)
+        self.bins, self.workers = fit.test, run.task.workers
+        self.scores = run.intercepts[:, None].repeat(fit.test.shape[1], axis=1)
+        self.trees: list[Trees] = []
+
+    def add(self, stage: Stage) -> np.ndarray:
+        self.trees.append(self.booster.grow(stage.rounds, stage.settings, self.workers))
+        self.trees[-1].add(self.bins, self.scores)
+        return self.scores
 
 
 def _bundles(folds: Folds) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -119,19 +175,27 @@ def _bundles(folds: Folds) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(mask, numbers[fold : fold + 1]) for fold, mask in enumerate(folds.train)]
 
 
-def _draw(
-    weights: np.ndarray, size: int, rng: np.random.Generator
+def _drawn(
+    weights: np.ndarray, most: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of up to about `size` rows, drawn by weight, and new weights of mean one."""
-    scale = weights.sum() / (LIGHT * (weights @ weights))
-    if np.minimum(scale * weights, 1).sum() > size:
-        scale = size / weights.sum()
-        for _ in range(4):  # heavy rows are drawn only once, which leaves room for more
-            scale *= size / np.minimum(scale * weights, 1).sum()
-    chances = np.minimum(scale * weights, 1)
-    drawn = np.flatnonzero(rng.random(len(weights)) < chances)
-    weights = weights[drawn] / chances[drawn]
+    """A draw without the rows of negligible weight, which would count towards a leaf's five."""
+    typical = weights @ weights / weights.sum()
+    counting = ceil(np.minimum(weights / (LIGHT * typical), 1).sum())
+    drawn, weights = draw(weights, min(most, counting), rng)
     return drawn, weights / weights.mean()
+
+
+def _read(
+    task: Task, positions: np.ndarray, cuts: Cuts, columns: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The bins of each column of numbers, and the levels of the category `columns`."""
+    bins = np.empty((len(cuts), len(positions)), np.uint8)
+    found = np.empty((len(columns), len(positions)), np.int32)
+    for block in slices(len(positions), task.part.shape[0]):
+        task.workers.poll()
+        values = task.read(positions[block])
+        bins[:, block], found[:, block] = cuts(values), levels(values, columns)
+    return list(bins), found
 
 
 def _telling(bins: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -147,133 +211,6 @@ def _telling(bins: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.nda
         for term in centred, abs(centred) - (abs(centred) @ shares)[:, None]:
             explained[block] += ((by_class @ term.T) ** 2).sum(axis=0) / (term**2 @ shares + 1e-9)
     return np.sort(np.argsort(-explained, kind="stable")[:MOST_FEATURES])
-
-
-class Boosting:
-    """A run of one style."""
-
-    def __init__(self, style: Style, seed: int, task: Task) -> None:
-        self.style, self.seed, self.task = style, seed, task
-        folds, rng = task.folds, np.random.default_rng(seed)
-        self.bundles = _bundles(folds)
-        self.plan = Plan.of(style, task, len(self.bundles))
-        typical, _ = _draw(folds.weights, max(EDGE_CELLS // task.part.shape[0], FEWEST_DRAWN), rng)
-        self.cuts = Cuts.learn(task.part, task.read(typical), style.bins)
-        self.intercepts = np.log(folds.class_masses[-1] / len(folds))
-        self.targets = label_targets(folds.n_classes, rng)
-        self.trials = [self._validate()]
-
-    def _validate(self) -> Trial:
-        """Grow all fits by stages while the loss of their held-out scores together falls."""
-        task = self.task
-        owners, positions = task.folds.scored.nonzero()
-        slots = [np.flatnonzero(np.isin(owners, served)) for _, served in self.bundles]
-        slots = [slot[np.argsort(positions[slot], kind="stable")] for slot in slots]
-
-        def start(at: int) -> _Fit:
-            return _Fit(self, at, self.bundles[at][0], positions[slots[at]])
-
-        self.fits = list(task.workers.map(start, range(len(slots))))
-        losses: list[float] = []
-        for stage in self.plan.stages:
-            scores = np.empty((task.folds.n_classes, len(positions)))
-            grown = task.workers.map(methodcaller("grow", *stage), self.fits)
-            for slot, found in zip(slots, grown):
-                scores[:, slot] = found
-            losses.append(task.loss(scores))
-            if losses[-1] <= min(losses):
-                best, self.stages = scores, self.plan.stages[: len(losses)]
-            if min(losses) > (1 - LEAST_PROGRESS) * min(losses[:-PATIENCE], default=np.inf):
-                break
-        for fit in self.fits:
-            fit.finish(len(self.stages))
-        rounds = sum(rounds for rounds, _ in self.stages)
-        return Trial({"splits": self.style.splits, "rounds": rounds}, best)
-
-    def refined(self, trials: Sequence[Trial]) -> list[Trial]:
-        return []
-
-    def successor(self, trials: Sequence[Trial]) -> Candidate:
-        return partial(Boosting, self.style, self.seed)
-
-    def member(self, weights: dict[Trial, float]) -> Forest:
-        fits = self.fits if self._folds_suffice() else [self._refit()]
-        # A class's trees are averaged over the fits that knew it.
-        factors = sum(weights.values()) / np.maximum(sum(fit.known for fit in fits), 1)
-        groups: list[Trees] = []
-        tables: list[tuple[int, np.ndarray]] = []
-        for fit in fits:
-            trees = Trees.join(fit.grown)
-            numbers = fit.features + len(tables) * (fit.features >= len(self.cuts))
-            groups.append(replace(trees, features=numbers[trees.features]))
-            tables += fit.tables
-        intercepts = sum(weights.values()) * self.intercepts
-        return Forest.pruned(self.cuts, tables, Trees.join(groups).scaled(factors), intercepts)
-
-    def _folds_suffice(self) -> bool:
-        """Whether the fits are few, and have seen all the samples between them, most in each."""
-        masks = np.array([mask for mask, _ in self.bundles])
-        return len(masks) <= MOST_FITS and masks.any(axis=0).mean() > 0.95 and masks.mean() > 0.6
-
-    def _refit(self) -> "_Fit":
-        everything = np.ones(len(self.task.folds), bool)
-        fit = _Fit(self, len(self.bundles), everything, np.empty(0, np.intp))
-        for stage in self.stages:
-            fit.grow(*stage)
-        return fit
-
-
-class _Fit:
-    """Trees for the samples in `mask`, and their scores at the ascending positions `tested`."""
-
-    def __init__(self, run: Boosting, number: int, mask: np.ndarray, tested: np.ndarray) -> None:
-        task, rng = run.task, np.random.default_rng([run.seed, number])
-        self.workers, self.cuts = task.workers, run.cuts
-        drawn, weights = _draw(task.folds.weights * mask, run.plan.rows, rng)
-        codes, columns = task.folds.codes[drawn], np.flatnonzero(task.part.categories)
-        self.known = np.bincount(codes, minlength=task.folds.n_classes) > 0
-        train, train_levels = self._read(task, drawn, columns)
-        tested, repeats = np.unique(tested, return_inverse=True)
-        test, test_levels = self._read(task, tested, columns)
-        self.tables: list[tuple[int, np.ndarray]] = []
-        for column, level, test_level in zip(columns, train_levels, test_levels):
-            self.workers.poll()
-            size = task.part.categories[column] + 1
-            for table, bins in encode(level, size, run.targets[:, codes], weights, rng):
-                self.tables.append((int(column), table))
-                train.append(bins)
-                test.append(table[test_level])
-        train_bins = np.array(train)
-        self.features = _telling(train_bins, codes, weights)
-        self.bins = np.array(test)[self.features].take(repeats, axis=1)
-        self.scores = run.intercepts[:, None].repeat(len(repeats), axis=1)
-        settings = run.style.settings | {
-            "seed": int(rng.integers(2**30)),
-            "feature_fraction": min(TREE_COLUMNS / len(self.features), 1),
-        }
-        self.booster = Booster(train_bins[self.features], codes, weights, run.intercepts, settings)
-        self.grown: list[Trees] = []
-
-    def _read(
-        self, task: Task, positions: np.ndarray, columns: np.ndarray
-    ) -> tuple[list[np.ndarray], np.ndarray]:
-        """The bins of each column of numbers, and the levels of the category `columns`."""
-        bins = np.empty((len(self.cuts), len(positions)), np.uint8)
-        found = np.empty((len(columns), len(positions)), np.int32)
-        for block in slices(len(positions), task.part.shape[0]):
-            self.workers.poll()
-            values = task.read(positions[block])
-            bins[:, block], found[:, block] = self.cuts(values), levels(values, columns)
-        return list(bins), found
-
-    def grow(self, rounds: int, settings: dict[str, Any]) -> np.ndarray:
-        self.grown.append(self.booster.grow(rounds, settings, self.workers))
-        self.grown[-1].add(self.bins, self.scores)
-        return self.scores
-
-    def finish(self, stages: int) -> None:
-        """Keep the trees of the first stages, and free the rest."""
-        del self.grown[stages:], self.booster, self.bins, self.scores
 
 
 KIND = Kind("trees", "trees", candidates, Forest.restore, learns_late=True)

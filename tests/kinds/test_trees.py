@@ -9,10 +9,11 @@ from scipy.special import log_softmax
 
 from csmat._data.folds import Folds
 from csmat._data.parts import Values
+from csmat._data.ranges import POOLED
 from csmat._data.sources import ArraySource
 from csmat._data.state import Inconsistent, Section, split
 from csmat._kinds import trees
-from csmat._kinds.base import POOLED, Options, Task
+from csmat._kinds.base import Options, Task
 from csmat._kinds.booster import Booster
 from csmat._runtime.threads import Workers
 
@@ -92,11 +93,6 @@ def test_numbers_gaps_and_categories_are_all_learnt(fitted):
 def test_a_sample_does_not_depend_on_its_batch(fitted):
     X, _ = mixed(40, 1)
     assert (logits(fitted, X) == np.vstack([logits(fitted, row[None]) for row in X])).all()
-
-
-def test_relabelling_permutes_the_logits(fitted):
-    forest, values, order = member(fitted), fitted.task.part.read(mixed(40)[0]), np.array([1, 2, 0])
-    assert (forest.relabelled(order).logits(values) == forest.logits(values)[:, order]).all()
 
 
 def test_threads_change_nothing_and_print_nothing(fitted, capfd):
