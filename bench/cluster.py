@@ -1,113 +1,106 @@
-"""MatrixClassifier on two one-thread Dask workers, against the same fit in one process.
+"""Two one-thread Dask workers against one process: python bench/cluster.py [linear default]
 
-The data is Fashion-MNIST several times over. The targets: 99% of the test predictions equal, in at
-most twice the time.
+`linear` fits MatrixClassifier to four copies of Fashion-MNIST in float32. However the chunks
+arrived, that should take at most twice the local time. `default` fits MatrixClassifierCV to one
+copy, which should come within 0.4 points of the local accuracy in at most 1.5 times its time.
 """
 
-import argparse
-import pickle
-from collections import defaultdict
-from statistics import mean, median
-from time import perf_counter
-from unittest.mock import patch
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import dask.array as da
 import numpy as np
-from distributed import Client, LocalCluster, wait
-from sets import fashion
+import sets
+from distributed import Client, Future, LocalCluster, wait
+from timing import best_time, duration, print_table
 
-from csmat import MatrixClassifier
-from csmat._solvers.shards import ClusterShards, LocalSource
+from csmat import MatrixClassifier, MatrixClassifierCV
 
-CHUNK = 30_000
-PASSES = {"sums": "Value and gradient", "active_rows": "Sample of rows"}
-
-
-def images(copies):
-    X, _ = fashion("train")
-    return np.tile(X, (copies, 1, 1))
+COPIES = 4
+Arrival = Callable[[Client, np.ndarray], list[Future]]
 
 
-def read_chunk(block_id=None):
-    X, _ = fashion("train")
-    start = block_id[0] * CHUNK % len(X)
-    return X[start : start + CHUNK].copy()
+def read_part(start: int, stop: int) -> np.ndarray:
+    return sets.fashion("train")[0].take(range(start, stop), 0, mode="wrap").astype(np.float32)
 
 
-def best_fit(X, y, alpha, repeats):
-    seconds = []
-    for _ in range(repeats):
-        start = perf_counter()
-        model = MatrixClassifier(alpha=alpha, n_jobs=2).fit(X, y)
-        seconds.append(perf_counter() - start)
-    return model, min(seconds)
+def read_by_tasks(client: Client, X: np.ndarray) -> list[Future]:
+    ends = np.cumsum([len(part) for part in np.array_split(X, 8)]).tolist()
+    return client.map(read_part, [0, *ends[:-1]], ends)
 
 
-def trace(source_type, X, y, alpha):
-    """For each kind of pass in one fit, a list of (seconds, tasks, bytes out, bytes back)."""
-    passes, total = defaultdict(list), source_type.total
-
-    def traced(source, call, *arguments):
-        start = perf_counter()
-        result = total(source, call, *arguments)
-        seconds = perf_counter() - start
-        tasks = getattr(source, "tasks", [])
-        back = sum(len(pickle.dumps(task.result())) for task in tasks)
-        out = len(tasks) * len(pickle.dumps((call, arguments)))
-        passes[call.__name__].append((seconds, len(tasks), out, back))
-        return result
-
-    with patch.object(source_type, "total", traced):
-        MatrixClassifier(alpha=alpha, n_jobs=2).fit(X, y)
-    return passes
+def together(client: Client, X: np.ndarray) -> list[Future]:
+    return client.scatter(np.array_split(X, 8), hash=False)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--copies", type=int, default=4)
-    parser.add_argument("--repeats", type=int, default=2)
-    options = parser.parse_args()
-    alpha = float(options.copies)  # the same optimum for any number of copies
-    X, y = images(options.copies), np.tile(fashion("train")[1], options.copies)
-    X_test, y_test = fashion("t10k")
+def one_at_a_time(client: Client, X: np.ndarray) -> list[Future]:
+    return [client.scatter(part, hash=False) for part in np.array_split(X, 7)]
 
-    local, local_seconds = best_fit(X, y, alpha, options.repeats)
-    local_passes = trace(LocalSource, X, y, alpha)
-    with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        Client(cluster),
-    ):
-        chunks = ((CHUNK,) * (len(X) // CHUNK), *X.shape[1:])
-        lazy = da.map_blocks(read_chunk, chunks=chunks, meta=X[:0].copy()).persist()
-        wait(lazy)
-        passes = trace(ClusterShards, lazy, y, alpha)  # first, as the workers import csmat here
-        remote, remote_seconds = best_fit(lazy, y, alpha, options.repeats)
 
-    equal = np.mean(local.predict(X_test) == remote.predict(X_test))
-    print(f"{len(X):,} images in {len(chunks[0])} chunks: {equal:.2%} of test predictions equal.\n")
-    print("| Fit | Seconds | Against local | Iterations | Objective | Test accuracy |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for name, model, seconds in (
-        ("One process, two threads", local, local_seconds),
-        ("Two one-thread workers", remote, remote_seconds),
-    ):
-        print(
-            f"| {name} | {seconds:.2f} | {seconds / local_seconds:.2f}× | {model.n_iter_} "
-            f"| {model.objective_[-1]:,.0f} | {model.score(X_test, y_test):.2%} |"
-        )
-    print("\n| Pass (one round trip) | Per fit | Tasks | kB out | kB back | ms | ms, local |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for name, records in passes.items():
-        seconds, tasks, out, back = zip(*records)
-        local_ms = 1e3 * median(record[0] for record in local_passes[name])
-        print(
-            f"| {PASSES.get(name, name.replace('_', ' ').capitalize())} | {len(records)} "
-            f"| {mean(tasks):.3g} | {mean(out) / 1e3:,.1f} | {mean(back) / 1e3:,.1f} "
-            f"| {1e3 * median(seconds):.0f} | {local_ms:.0f} |"
-        )
+def to_one_worker(client: Client, X: np.ndarray) -> list[Future]:
+    return client.scatter(np.array_split(X, 8), workers=[min(client.nthreads())], hash=False)
+
+
+ARRIVALS: dict[str, Arrival] = {
+    "8 chunks, read by tasks": read_by_tasks,
+    "8 chunks, scattered together": together,
+    "7 chunks, scattered one at a time": one_at_a_time,
+    "8 chunks, all on one worker": to_one_worker,
+}
+
+
+@contextmanager
+def two_workers() -> Iterator[Client]:
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        client.run(MatrixClassifier)  # so that no timed fit waits for imports
+        yield client
+
+
+def arrived(client: Client, X: np.ndarray, arrival: Arrival) -> da.Array:
+    futures = arrival(client, X)
+    shapes = [part.shape for part in np.array_split(X, len(futures))]
+    lazy = da.concatenate(list(map(partial(da.from_delayed, dtype=X.dtype), futures, shapes)))
+    lazy = lazy.persist()
+    wait(lazy)
+    return lazy
+
+
+def rows(model: Any, copies: int, arrivals: list[str], repeats: int) -> Iterator[list[object]]:
+    (X, y), (X_test, y_test) = sets.fashion("train"), sets.fashion("t10k")
+    X, y = np.tile(X.astype(np.float32), (copies, 1, 1)), np.tile(y, copies)
+
+    def measure(samples: Any) -> tuple[float, np.ndarray]:
+        return best_time(lambda: model.fit(samples, y), repeats, np.inf), model.predict(X_test)
+
+    def row(name: str, seconds: float, predictions: np.ndarray) -> list[object]:
+        shares = np.mean(predictions == y_test), np.mean(predictions == local)
+        return [
+            name,
+            duration(seconds),
+            f"{seconds / local_time:.2f}×",
+            *map("{:.2%}".format, shares),
+        ]
+
+    local_time, local = measure(X)
+    yield row("One process, two threads", local_time, local)
+    with two_workers() as client:
+        for name in arrivals:
+            yield row(name, *measure(arrived(client, X, ARRIVALS[name])))
+
+
+def main(parts: list[str]) -> None:
+    header = ["Data", "Fit", "Against local", "Test accuracy", "Predictions equal"]
+    if "linear" in parts:
+        model = MatrixClassifier(alpha=COPIES, n_jobs=2)  # the same optimum for any copies
+        print_table("MatrixClassifier", header, rows(model, COPIES, list(ARRIVALS), repeats=2))
+    if "default" in parts:
+        model = MatrixClassifierCV(n_jobs=2)
+        print_table("MatrixClassifierCV", header, rows(model, 1, list(ARRIVALS)[:1], repeats=1))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or ["linear", "default"])
