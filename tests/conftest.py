@@ -37,3 +37,20 @@ def client(connection):
 
     with connection.as_current(), dask.config.set(scheduler="distributed"):
         yield connection
+
+
+@pytest.fixture
+def lose_holders(client):
+    """A function that kills the workers which hold some futures, and returns their addresses."""
+
+    async def kill(addresses):
+        for nanny in client.cluster.workers.values():
+            if nanny.worker_address in addresses:
+                await nanny.process.process.kill()
+
+    def lose(*futures):
+        addresses = set().union(*client.who_has(list(futures)).values())
+        client.sync(kill, addresses)
+        return addresses
+
+    return lose

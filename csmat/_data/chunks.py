@@ -1,6 +1,6 @@
 """Dask arrays as users chunk them, cut into blocks of whole samples that line up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -15,6 +15,7 @@ from distributed import Client, futures_of
 from .cluster import Cluster, ClusterSource, Piece
 from .costs import read_sample_cost
 from .labels import as_labels
+from .sources import Remote
 from .validation import check_length, check_weights, is_lazy
 
 
@@ -41,12 +42,12 @@ class Aligned:
         """With a client, the arrays are persisted on its cluster."""
         X, y, sample_weight, sample_cost = measured(client, X, y, sample_weight, sample_cost)
         sizes = _sizes(X)
-        y = _cut(y, sizes, "y", as_labels)
+        y = cut(y, sizes, "y", as_labels)
         if sample_weight is not None:
             read = partial(check_weights, n=len(X))
-            sample_weight = _cut(sample_weight, sizes, "sample_weight", read)
+            sample_weight = cut(sample_weight, sizes, "sample_weight", read)
         if sample_cost is not None:
-            sample_cost = _cut(sample_cost, sizes, "sample_cost", read_sample_cost)
+            sample_cost = cut(sample_cost, sizes, "sample_cost", read_sample_cost)
         # In one call, so that a file which holds both samples and labels is read once.
         X, *others = _persist(client, [whole_samples(X), y, sample_weight, sample_cost])
         labels, weights, costs = (
@@ -66,15 +67,19 @@ def on_cluster(client: Client, X: da.Array, *beside: list[Any]) -> Cluster:
     return Cluster(client, pieces, prod(X.shape[1:]) * X.itemsize)
 
 
-def as_source(
-    client: Client, X: Any, *columns: Any, read: Callable[[Any], np.ndarray] = np.asarray
-) -> tuple[ClusterSource, tuple[int, ...], list[Any]]:
-    """The source of the samples, their shape, and `columns` brought to this process."""
+def as_remote(client: Client, X: Any, *columns: Any) -> list[Any]:
+    """The samples, persisted on the cluster, and then `columns` brought to this process."""
     X, *others = measured(client, check_dask_array(X, "X"), *columns)
+    if X.ndim < 2 or X.dtype.kind not in "biuf":
+        raise ValueError(
+            f"A Dask array must hold samples of numbers, but X has shape {X.shape} and type "
+            f"{X.dtype}. Compute any other table, or a sample of it, and pass that."
+        )
     _sizes(X)
     X, *others = _persist(client, [whole_samples(X), *others])
+    source = ClusterSource(on_cluster(client, X), X.shape[1:])
     local = [client.compute(one).result() if is_lazy(one) else one for one in others]
-    return ClusterSource(on_cluster(client, X), read), X.shape, local
+    return [Remote(source, X.shape), *local]
 
 
 def check_dask_array(array: Any, name: str) -> da.Array:
@@ -117,13 +122,13 @@ def _sizes(X: da.Array) -> list[int]:
     return [size for size in X.chunks[0] if size]
 
 
-def whole_samples(array: da.Array, sizes: list[int] | None = None) -> da.Array:
+def whole_samples(array: da.Array, sizes: Sequence[int] | None = None) -> da.Array:
     """Chunked along the first axis alone: into `sizes`, or as it is."""
     chunks: dict[int, Any] = dict.fromkeys(range(1, array.ndim), -1)
     return array.rechunk(chunks | ({0: tuple(sizes)} if sizes else {}), method="tasks")
 
 
-def _cut(array: Any, sizes: list[int], name: str, read: Callable[[Any], np.ndarray]) -> da.Array:
+def cut(array: Any, sizes: Sequence[int], name: str, read: Callable[[Any], np.ndarray]) -> da.Array:
     """An array with an entry per sample, in chunks of `sizes`. `read` checks one in memory."""
     array = check_dask_array(array, name) if is_lazy(array) else read(array)
     check_length(len(array) if array.ndim else 0, sum(sizes), name)

@@ -16,6 +16,7 @@ from distributed import Client, Future, get_client, get_worker, wait, worker_cli
 
 from .._runtime.threads import Workers
 from .sources import ArraySource, Total
+from .validation import refuse_masked
 
 # Dask holds all of a task's chunks in memory at once, also those that it had spilled to disk.
 TASK_BYTES = 2**29
@@ -191,10 +192,10 @@ def _run(call: Callable[..., Total], steps: list[list]) -> tuple[str, Total]:
 
 
 class ClusterSource:
-    """The `Source` of a Dask array. `read` turns a chunk, as Dask holds it, into raw samples."""
+    """The `Source` of a Dask array."""
 
-    def __init__(self, cluster: Cluster, read: Callable[[Any], np.ndarray]) -> None:
-        self.cluster, self.read = cluster, read
+    def __init__(self, cluster: Cluster, sample_shape: tuple[int, ...]) -> None:
+        self.cluster, self.sample_shape = cluster, sample_shape
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         if not len(rows):
@@ -216,7 +217,19 @@ class ClusterSource:
             return (rows[first:last] - numbers.start, *entries) if last > first else None
 
         workers.poll()
-        return self.cluster.total(partial(_in_blocks, self.read, call, block), arguments)
+        return self.cluster.total(partial(_in_blocks, self.sample_shape, call, block), arguments)
+
+
+def read_chunk(chunk: Any, sample_shape: tuple[int, ...]) -> np.ndarray:
+    """Dask never checks the shapes that an array declares, and the kernels trust theirs."""
+    refuse_masked(chunk, "X")
+    samples = np.asarray(chunk)
+    if samples.shape[1:] != sample_shape:
+        raise ValueError(
+            f"A chunk of X has shape {samples.shape}, but should hold samples of shape "
+            f"{sample_shape}. Correct the array's declared chunks."
+        )
+    return samples
 
 
 def _numbered(samples: np.ndarray, rows: np.ndarray) -> list[tuple[int, np.ndarray]]:
@@ -224,11 +237,12 @@ def _numbered(samples: np.ndarray, rows: np.ndarray) -> list[tuple[int, np.ndarr
 
 
 def _in_blocks(
-    read: Callable[[Any], np.ndarray],
+    sample_shape: tuple[int, ...],
     call: Callable[..., Total],
     block: int,
     chunk: Any,
     rows: np.ndarray,
     *columns: np.ndarray,
 ) -> Total:
-    return ArraySource(read(chunk)).total(call, rows, *columns, block=block, workers=Workers(1))
+    samples = read_chunk(chunk, sample_shape)
+    return ArraySource(samples).total(call, rows, *columns, block=block, workers=Workers(1))

@@ -22,6 +22,7 @@ from .layouts import OWNER, Layout, shape_error
 from .matrices import Matrix
 from .parts import Part
 from .ranges import POOLED
+from .sources import Remote
 from .state import Section, State
 from .tables import Table
 from .validation import check_length, check_sample_axes, matrix_shape
@@ -47,6 +48,21 @@ class Schema:
         drawn = _draw(weights, prod(size[1:]), rng)
         fields, raws = zip(*learn_fields(held, shape, drawn, weights, lenient))
         return Schema(fields, held.names if isinstance(held, Frame) else None), list(raws)
+
+    @staticmethod
+    def learn_remote(
+        X: Remote, shape: Any, weights: np.ndarray, rng: np.random.Generator, lenient: bool
+    ) -> "Schema":
+        """The same for an array of numbers elsewhere, which is its own raw array."""
+        check_length(len(weights), len(X), "y")
+        drawn = _draw(weights, prod(X.shape[1:]), rng)
+        samples = X[drawn]
+        # The first full pass refuses infinity. Here, the wrong sample would be named for it.
+        if np.isinf(samples).any():
+            samples = np.where(np.isinf(samples), np.nan, samples)
+        rows = np.arange(len(drawn))
+        ((field, _),) = learn_fields(Stack(samples), shape, rows, weights[drawn], lenient)
+        return Schema((field,))
 
     @staticmethod
     def unbounded(sample_shape: tuple[int, ...], feature_names: Any, shape: Any) -> "Schema":

@@ -1,6 +1,7 @@
 """Where one part of the training samples lies: an array, a memory map or a cluster."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 from operator import iadd
 from typing import Protocol, TypeVar
@@ -57,3 +58,17 @@ class ArraySource:
             return call(self.take(rows[part]), *(column[part] for column in columns))
 
         return reduce(iadd, workers.map(on_block, slices(len(rows), 1, block)))
+
+
+@dataclass(frozen=True)
+class Remote:
+    """An array of samples that is reached only through its source. Splitters see its length."""
+
+    source: Source
+    shape: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return self.source.take(rows)

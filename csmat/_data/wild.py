@@ -4,11 +4,17 @@ A sample's *distance* is how many spreads from the median three quarters of its 
 tails thin out gradually, so only samples beyond a wide gap in those distances count as wild.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from math import prod
 
 import numpy as np
 
+from .._runtime.threads import Workers
 from .._runtime.warnings import warn
+from .samples import SLICE_VALUES
+from .sources import Remote
 
 FEWEST_SAMPLES = 10  # fewer do not show what is ordinary
 DRAWN_SAMPLES, DRAWN_CELLS = 128, 32  # enough for medians, and cheap beside the smallest fit
@@ -24,7 +30,7 @@ _PLACES = np.arange(1, DRAWN_CELLS + 1) * (5**0.5 - 1) / 2 % 1
 
 
 @dataclass(frozen=True)
-class Cells:
+class _Cells:
     """Some cells of a sample, each with its median and its median nonzero deviation from that."""
 
     rows: np.ndarray
@@ -33,8 +39,8 @@ class Cells:
     spreads: np.ndarray
 
     @staticmethod
-    def of(values: np.ndarray, shape: tuple[int, ...]) -> "Cells":
-        """From what `drawn_cells` read in samples of this shape."""
+    def of(values: np.ndarray, shape: tuple[int, ...]) -> "_Cells":
+        """From what `_drawn_cells` read in samples of this shape."""
         (rows, columns), count = _places(shape), values.shape[1]
         values.sort()
         medians = values[:, count // 2]
@@ -44,7 +50,7 @@ class Cells:
         # In a cell that is mostly constant, the wild samples themselves would set the spread.
         kept = (2 * varying > varying.max()).nonzero()[0][:JUDGED_CELLS]
         spreads = deviations[kept, count - 1 - varying[kept] // 2]
-        return Cells(rows[kept], columns[kept], medians[kept], spreads)
+        return _Cells(rows[kept], columns[kept], medians[kept], spreads)
 
     def suspects(self, block: np.ndarray) -> np.ndarray:
         """The samples that may be beyond the ordinary distance, told from a few of their cells."""
@@ -84,14 +90,14 @@ def _places(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     return np.divmod(cells, shape[1])
 
 
-def drawn_cells(samples: np.ndarray, weights: np.ndarray, n_weighted: int) -> np.ndarray:
+def _drawn_cells(samples: np.ndarray, weights: np.ndarray, n_weighted: int) -> np.ndarray:
     """(cells, samples): these samples' part of an even draw from all `n_weighted` with weight."""
     drawn = weights.nonzero()[0][:: n_weighted // DRAWN_SAMPLES + 1]
     rows, columns = _places(samples.shape[1:])
     return samples[drawn, rows[:, None], columns[:, None]].astype(np.float64)
 
 
-def strays(codes: np.ndarray, weights: np.ndarray, class_sizes: np.ndarray) -> np.ndarray:
+def _strays(codes: np.ndarray, weights: np.ndarray, class_sizes: np.ndarray) -> np.ndarray:
     """Which of the samples beyond the gap, given by class and weight, are few enough to be wild."""
     few = (2 * np.bincount(codes, weights, len(class_sizes)) <= class_sizes)[codes]
     return few & (weights[few].sum() <= LARGEST_SHARE * class_sizes.sum())
@@ -109,17 +115,66 @@ def without_wild(
     if n_weighted < FEWEST_SAMPLES:
         return weights
     with np.errstate(all="ignore"):  # NaN and infinity are for the caller to refuse
-        cells = Cells.of(drawn_cells(samples, weights, n_weighted), samples.shape[1:])
+        cells = _Cells.of(_drawn_cells(samples, weights, n_weighted), samples.shape[1:])
         wild, distances = cells.far(samples, weights)
         wild = wild[cells.beyond_a_gap(distances)] if len(wild) else wild
     if len(wild):
         codes = np.zeros(len(weights), np.intp) if codes is None else codes
-        wild = wild[strays(codes[wild], weights[wild], np.bincount(codes, weights))]
+        wild = wild[_strays(codes[wild], weights[wild], np.bincount(codes, weights))]
     if not len(wild):
         return weights
     weights = weights.copy()
     weights[wild] = 0
     return weights
+
+
+def without_wild_in(X: Remote, weights: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """`without_wild` for samples that lie elsewhere. It warns of those that it finds."""
+    rows = weights.nonzero()[0]
+
+    def total(call: Callable) -> list:
+        columns = rows, codes[rows], weights[rows]
+        block = max(SLICE_VALUES // prod(X.shape[1:]), 1)
+        return X.source.total(call, rows, *columns, block=block, workers=Workers(1))
+
+    shape = X.shape[1], prod(X.shape[2:])
+    wild = wild_in_passes(total, shape, np.bincount(codes, weights), len(rows))
+    warn_of_wild(wild)
+    weights = weights.copy()
+    weights[wild] = 0
+    return weights
+
+
+def wild_in_passes(
+    total: Callable[[Callable], list],
+    shape: tuple[int, ...],
+    class_sizes: np.ndarray,
+    n_weighted: int,
+) -> np.ndarray:
+    """The numbers of the wild samples, in data that lies elsewhere.
+
+    total(call) joins the lists call(samples, their numbers, codes, weights) of all blocks.
+    """
+    if n_weighted < FEWEST_SAMPLES:
+        return np.empty(0, np.intp)
+    with np.errstate(all="ignore"):
+        cells = _Cells.of(np.hstack(total(partial(_draw_block, shape, n_weighted))), shape)
+    found = total(partial(_far_in_block, shape, cells))
+    rows, codes, weights, distances = map(np.concatenate, zip(*found))
+    if not len(rows):
+        return rows
+    beyond = cells.beyond_a_gap(distances)
+    return np.sort(rows[beyond][_strays(codes[beyond], weights[beyond], class_sizes)])
+
+
+def _draw_block(shape: tuple, n_weighted: int, samples: np.ndarray, *columns: np.ndarray) -> list:
+    return [_drawn_cells(samples.reshape(-1, *shape), columns[-1], n_weighted)]
+
+
+def _far_in_block(shape: tuple, cells: _Cells, samples: np.ndarray, *columns: np.ndarray) -> list:
+    with np.errstate(all="ignore"):
+        far, distances = cells.far(samples.reshape(-1, *shape), columns[-1])
+    return [(*(column[far] for column in columns), distances)]
 
 
 def warn_of_wild(rows: np.ndarray) -> None:

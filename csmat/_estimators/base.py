@@ -19,6 +19,7 @@ from .._data.validation import (
     check_samples,
     check_weights,
     drop_unit_axis,
+    is_lazy,
     matrix_shape,
 )
 from .._data.wild import warn_of_wild, without_wild
@@ -121,6 +122,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy. For the cost, see `csmat.metrics.cost_scorer`."""
+        if is_lazy(X):
+            from .lazy import accuracy
+
+            return accuracy(self.predict(X), y, sample_weight)
         return super().score(X, as_labels(y), sample_weight)  # scikit-learn refuses StringDType
 
     def _decisions(self, samples: np.ndarray) -> np.ndarray:

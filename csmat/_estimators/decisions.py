@@ -9,14 +9,16 @@ from scipy.special import log_softmax, softmax
 
 from .._data.costs import Cost, Prices
 from .._data.pricing import Pricing
+from .._data.validation import is_lazy
 from .._solvers.budget import cheapest
+from .chunkwise import chunkwise
 
 
 class Decider:
     """The prediction methods of a classifier with calibrated logits. It goes first among bases.
 
-    A subclass gives `_batch_logits`. Its ``fit`` starts with `_read_costs`, and stores the result
-    as `_pricing` once it has succeeded.
+    Dask arrays give lazy ones. A subclass gives `_batch_logits`. Its ``fit`` starts with
+    `_read_costs`, and stores the result as `_pricing` once it has succeeded.
     """
 
     __metadata_request__predict: ClassVar = {"sample_cost": True}
@@ -34,6 +36,7 @@ class Decider:
     def actions_(self) -> np.ndarray:
         return self._own_prices().names(self.classes_)
 
+    @chunkwise
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Logits of shape (n, K), or for two classes the log odds of ``classes_[1]``.
 
@@ -43,10 +46,12 @@ class Decider:
         logits = self._batch_logits(X)
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else log_softmax(logits, axis=1)
 
+    @chunkwise
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Calibrated class probabilities, of shape (n, K). They do not depend on the cost."""
         return softmax(self._batch_logits(X), axis=1)
 
+    @chunkwise
     def expected_cost(
         self, X: ArrayLike, cost: Cost = None, sample_cost: ArrayLike | None = None
     ) -> np.ndarray:
@@ -58,6 +63,7 @@ class Decider:
         proba, prices = self._priced(X, cost, sample_cost)
         return self._pricing.expected_cost(proba, prices)
 
+    @chunkwise
     def predict(
         self, X: ArrayLike, cost: Cost = None, sample_cost: ArrayLike | None = None
     ) -> np.ndarray:
@@ -80,7 +86,18 @@ class Decider:
         ``budget={action: share}`` caps the share of this batch that gets an action, at the lowest
         total expected cost.
         """
-        proba, prices = self._priced(X, cost, sample_cost)
+        proba = self.predict_proba(X)
+        if budget and is_lazy(proba):
+            from .lazy import as_one_chunk
+
+            proba = as_one_chunk(proba)  # the whole array is the batch
+        return self._decided(proba, cost, sample_cost, budget)
+
+    @chunkwise
+    def _decided(
+        self, proba: np.ndarray, cost: Cost, sample_cost: Any = None, budget: Any = None
+    ) -> np.ndarray:
+        prices = self._pricing.prices(len(proba), cost, sample_cost)
         expected = self._pricing.expected_cost(proba, prices)
         is_open = prices.open_actions(self._pricing.predictable)
         return prices.names(self.classes_)[cheapest(expected, prices.actions, budget, is_open)]

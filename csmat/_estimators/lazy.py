@@ -15,21 +15,23 @@ from distributed import Client
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import wild
-from .._data.chunks import Aligned, check_dask_array, measured, on_cluster, whole_samples
+from .._data.chunks import Aligned, check_dask_array, cut, measured, on_cluster, whole_samples
+from .._data.cluster import read_chunk
+from .._data.costs import read_sample_cost
 from .._data.labels import as_labels, encode, has_own_order
 from .._data.validation import (
     check_class_sizes,
+    check_length,
     check_sample_axes,
-    check_samples,
     check_some_weight,
     check_weights,
     drop_unit_axis,
     matrix_shape,
 )
+from .._data.wild import warn_of_wild, wild_in_passes
 from .._runtime.threads import Workers
 from .._solvers.shards import ClusterShards, Shard
-from .base import Classifier, Training
+from .base import Training
 
 MakeShard = Callable[[Training, Any, int], Shard]
 """From a chunk's training data, its sample_cost and the number of its first sample."""
@@ -67,9 +69,10 @@ def read_training(
         return outline, ClusterShards(on_cluster(client, data.X, targets)), n_weighted
 
     outline, shards, n_weighted = distribute(data)
-    rows = _wild_rows(shards, shape, outline.class_sizes[outline.present], n_weighted)
+    sizes = outline.class_sizes[outline.present]
+    rows = wild_in_passes(partial(shards.total, _on_shard), shape, sizes, n_weighted)
     if len(rows):
-        wild.warn_of_wild(rows)
+        warn_of_wild(rows)
         weights = _each(partial(_without, rows), data.labels, data.weights, data.starts)
         outline, shards, _ = distribute(replace(data, weights=weights))
     return outline, shards
@@ -86,43 +89,23 @@ def _survey(client: Client, data: Aligned, y: Any) -> tuple[Outline, int]:
     return Outline(data.X.shape[1:], classes, sizes, present, own_order), sum(counts)
 
 
-def _wild_rows(
-    shards: ClusterShards, shape: tuple[int, int], class_sizes: np.ndarray, n_weighted: int
-) -> np.ndarray:
-    """The steps of `wild.without_wild`, with its two readings of the samples as passes."""
-    if n_weighted < wild.FEWEST_SAMPLES:
-        return np.empty(0, np.intp)
-    with np.errstate(all="ignore"):  # the moments refuse NaN and infinity
-        cells = wild.Cells.of(np.hstack(shards.total(_drawn_cells, n_weighted)), shape)
-    rows, distances, codes, weights = map(np.concatenate, zip(*shards.total(_far_samples, cells)))
-    if not len(rows):
-        return rows
-    beyond = cells.beyond_a_gap(distances)
-    return np.sort(rows[beyond][wild.strays(codes[beyond], weights[beyond], class_sizes)])
-
-
-def _drawn_cells(shard: Shard, n_weighted: int) -> list[np.ndarray]:
-    return [wild.drawn_cells(shard.samples, shard.weights, n_weighted)]
-
-
-def _far_samples(shard: Shard, cells: wild.Cells) -> list[tuple[np.ndarray, ...]]:
-    with np.errstate(all="ignore"):
-        rows, distances = cells.far(shard.samples, shard.weights)
-    return [(rows + shard.offset, distances, shard.codes[rows], shard.weights[rows])]
+def _on_shard(shard: Shard, call: Callable[..., list]) -> list:
+    numbers = shard.offset + np.arange(len(shard.samples))
+    return call(shard.samples, numbers, shard.codes, shard.weights)
 
 
 def _without(rows: np.ndarray, y: Any, sample_weight: Any, start: int) -> np.ndarray:
-    weights = _read_chunk(y, sample_weight)[1]
+    weights = _read_labels(y, sample_weight)[1]
     return np.where(np.isin(start + np.arange(len(weights)), rows), 0, weights)
 
 
-def _read_chunk(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
+def _read_labels(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
     labels = as_labels(y)
     return labels, check_weights(sample_weight, len(labels), part=True)
 
 
 def _class_sums(y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, int]:
-    labels, weights = _read_chunk(y, sample_weight)
+    labels, weights = _read_labels(y, sample_weight)
     classes, codes = encode(labels)
     return classes, np.bincount(codes, weights), int(np.count_nonzero(weights))
 
@@ -138,13 +121,8 @@ def _targets(
     offset: int,
 ) -> Shard:
     """Runs on a worker: the shard of one chunk, less its samples."""
-    samples, (labels, weights) = check_samples(X), _read_chunk(y, sample_weight)
-    # Dask never checks the shapes that an array declares, and the kernels trust theirs.
-    if samples.shape != (len(labels), *outline.sample_shape):
-        raise ValueError(
-            f"A chunk of X has shape {samples.shape}, but has {len(labels)} labels and should "
-            f"hold samples of shape {outline.sample_shape}. Correct the arrays' declared chunks."
-        )
+    samples, (labels, weights) = read_chunk(X, outline.sample_shape), _read_labels(y, sample_weight)
+    check_length(len(labels), len(samples), "y, in one of its declared chunks,")
     found, codes = encode(labels)
     training = Training(
         samples=samples.reshape(-1, *shape),
@@ -155,35 +133,53 @@ def _targets(
     return make_shard(training, sample_cost, offset).without_samples()
 
 
-def lazily(model: Classifier, method: Callable[..., np.ndarray], X: Any) -> da.Array:
-    """method(model, samples) for each chunk of X, with the model as it is now."""
+def lazily(model: Any, method: str, X: Any, options: dict[str, Any]) -> da.Array:
+    """A prediction method on each chunk of X, with the model as it is now."""
     check_is_fitted(model)
-    if isnan(prod(check_dask_array(X, "X").shape[1:])):
-        (X,) = measured(None, X)
-    X = drop_unit_axis(X)
-    check_sample_axes(X.shape)
-    model._check_shape(X.shape)
+    check_dask_array(X, "X")
+    sample_cost = options.pop("sample_cost", None)
+    if sample_cost is not None or isnan(prod(X.shape[1:])):
+        X, sample_cost = measured(None, X, sample_cost)
     model = copy(model)
     model.n_jobs = 1
-    empty = method(model, np.zeros((1, *matrix_shape(X.shape[1:], None))))[:0]
-    axes, out_axes = "nij"[: X.ndim], "nk"[: empty.ndim]
+    first = None
+    if sample_cost is not None:
+        sample_cost = cut(sample_cost, X.chunks[0], "sample_cost", read_sample_cost)
+        first = sample_cost[:1].compute()
+    # One sample checks the shapes and the options at once, and shows the form of the result.
+    tried = options | {"budget": None} if "budget" in options else options
+    empty = _call(model, method, tried, np.ones((1, *X.shape[1:]), X.dtype), first)[:0]
+    out_axes = "nklm"[: empty.ndim]
     return da.blockwise(
         operator.call,
         out_axes,
-        *(dask.delayed(partial(_on_chunk, model, method, empty)), None),
-        *(whole_samples(X), axes),
+        *(dask.delayed(partial(_on_chunk, model, method, options, empty)), None),
+        *(whole_samples(X), "nabcdef"[: X.ndim]),
+        *(sample_cost, None if sample_cost is None else "nxy"),
         token="csmat-predict",
         new_axes=dict(zip(out_axes[1:], empty.shape[1:])),
+        align_arrays=False,
         concatenate=True,
         meta=empty,
     )
 
 
+def as_one_chunk(array: da.Array) -> da.Array:
+    """Also where the sizes of the chunks are unknown, which `rechunk` refuses."""
+    joined = dask.delayed(np.concatenate)(list(whole_samples(array).to_delayed().ravel()))
+    return da.from_delayed(joined, array.shape, array.dtype)
+
+
 def _on_chunk(
-    model: Classifier, method: Callable[..., np.ndarray], empty: np.ndarray, X: Any
+    model: Any, method: str, options: dict, empty: np.ndarray, X: Any, sample_cost: Any
 ) -> np.ndarray:
     with Workers(1):
-        return method(model, model._read(X)) if len(X) else empty
+        return _call(model, method, options, X, sample_cost) if len(X) else empty
+
+
+def _call(model: Any, method: str, options: dict, X: Any, sample_cost: Any) -> np.ndarray:
+    priced = {} if sample_cost is None else {"sample_cost": sample_cost}
+    return getattr(model, method)(X, **options, **priced)
 
 
 def accuracy(predictions: da.Array, y: Any, sample_weight: Any) -> float:
@@ -195,7 +191,7 @@ def accuracy(predictions: da.Array, y: Any, sample_weight: Any) -> float:
 
 def _hits(predictions: np.ndarray, y: Any, sample_weight: Any) -> tuple[float, float]:
     """The weight of the right predictions, and of all."""
-    labels, weights = _read_chunk(y, sample_weight)
+    labels, weights = _read_labels(y, sample_weight)
     if not weights.any():
         return 0, 0
     hits = accuracy_score(labels, predictions, normalize=False, sample_weight=weights)

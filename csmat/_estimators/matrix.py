@@ -29,6 +29,7 @@ from .base import (
     for_all_classes,
     warn_not_converged,
 )
+from .chunkwise import chunkwise
 
 if TYPE_CHECKING:
     from .lazy import Outline
@@ -160,32 +161,18 @@ class MatrixClassifier(Classifier):
             warn_not_converged(self, "alpha")
         return self
 
+    @chunkwise
     def decision_function(self, X: ArrayLike) -> Any:
         """Scores of shape (n, K), or for two classes (n,) and positive for ``classes_[1]``.
 
         A Dask array gives a lazy one.
         """
-        if is_lazy(X):
-            from .lazy import lazily
-
-            return lazily(self, Classifier._decisions, X)
         return super().decision_function(X)
 
+    @chunkwise
     def predict(self, X: ArrayLike) -> Any:
         """The label of the highest score for each sample. A Dask array gives a lazy one."""
-        if is_lazy(X):
-            from .lazy import lazily
-
-            return lazily(self, Classifier._predictions, X)
         return super().predict(X)
-
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy. For a Dask array it is counted where the chunks are."""
-        if is_lazy(X):
-            from .lazy import accuracy
-
-            return accuracy(self.predict(X), y, sample_weight)
-        return super().score(X, y, sample_weight)
 
     def _settings(self, sample_shape: tuple[int, ...]) -> hinge.Settings:
         shape = matrix_shape(sample_shape, self.shape)

@@ -17,9 +17,9 @@ from .._data.parts import Values
 from .._data.ranges import naming_samples
 from .._data.samples import slices
 from .._data.schema import Schema
-from .._data.sources import ArraySource, Source
-from .._data.validation import check_class_sizes, check_weights
-from .._data.wild import warn_of_wild, without_wild
+from .._data.sources import ArraySource, Remote, Source
+from .._data.validation import check_class_sizes, check_weights, is_lazy
+from .._data.wild import warn_of_wild, without_wild, without_wild_in
 from .._kinds.linear import LinearMember
 from .._runtime.threads import Workers
 from .._search import folds as dealing
@@ -28,6 +28,7 @@ from .._search.links import related
 from .._search.race import Race, Result, require_room
 from . import cv_settings, validation_report
 from .base import NEVER, Classifier, is_probe
+from .chunkwise import chunkwise
 from .decisions import Decider
 from .explanation import Explanation, explain
 
@@ -156,7 +157,16 @@ class MatrixClassifierCV(Decider, Classifier):
 
         Samples of one of the ``groups``, such as one subject's trials, never validate each other.
         Nor do copies, or windows that overlap.
+
+        A Dask array of numbers stays on the cluster of the current ``distributed.Client``. The
+        other arguments may then be Dask arrays too, and are brought to this process.
         """
+        if is_lazy(X):
+            from .._data.chunks import as_remote
+            from .._data.cluster import connect
+
+            with connect() as client:
+                return self.fit(*as_remote(client, X, y, sample_weight, groups))
         named, rng = cv_settings.kernels(self.kernel), cv_settings.generator(self.random_state)
         is_linear, labels = named == ["linear"], as_labels(y)
         classes, codes = encode(labels)
@@ -204,6 +214,7 @@ class MatrixClassifierCV(Decider, Classifier):
         intercepts[self._ensemble.columns] += own
         return intercepts
 
+    @chunkwise
     def explain(self, X: ArrayLike) -> Any:
         """What each cell adds to the log odds of the predicted class against the likeliest other.
 
@@ -265,6 +276,11 @@ class MatrixClassifierCV(Decider, Classifier):
 
         A linear model keeps the tails of its samples, so it must leave out the wild ones.
         """
+        if isinstance(X, Remote):
+            schema = Schema.learn_remote(X, self.shape, weights, rng, lenient=linear)
+            if linear and schema.is_plain and len(X.shape) < 4:
+                weights = without_wild_in(X, weights, codes)
+            return schema, [X.source], weights
         schema, raws = Schema.learn(X, self.shape, weights, rng, lenient=linear)
         if linear and schema.is_plain and raws[0].ndim < 4:
             kept = without_wild(raws[0].reshape(*raws[0].shape[:2], -1), weights, codes)

@@ -11,7 +11,7 @@ pytest.importorskip("distributed")
 import dask.array as da
 
 from csmat._data import cluster
-from csmat._data.chunks import as_source
+from csmat._data.chunks import as_remote
 
 X = np.random.default_rng(0).normal(size=(600, 4, 3))
 ROWS = np.flatnonzero(X[:, 0, 0] > 0)[40:]
@@ -24,8 +24,9 @@ def small_data_is_shared_out(monkeypatch):
 
 @pytest.mark.parametrize("chunks", [-1, ((50, 0, 1, 349, 200), 3, 2)], ids=["whole", "uneven"])
 def test_draws_and_sums_equal_those_of_the_array(client, chunks):
-    source, shape, columns = as_source(client, da.from_array(X, chunks), da.arange(600), None)
-    assert (shape, columns[0].tolist(), columns[1]) == (X.shape, list(range(600)), None)
+    remote, *columns = as_remote(client, da.from_array(X, chunks), da.arange(600), None)
+    source = remote.source
+    assert (remote.shape, columns[0].tolist(), columns[1]) == (X.shape, list(range(600)), None)
     for rows in ROWS, ROWS[:1], ROWS[:0], np.arange(600):
         assert_array_equal(source.take(rows), X[rows])
 
@@ -37,7 +38,7 @@ def test_draws_and_sums_equal_those_of_the_array(client, chunks):
 
 
 def test_one_chunk_is_shared_between_the_workers(client):
-    source = as_source(client, da.from_array(X, -1))[0]
+    source = as_remote(client, da.from_array(X, -1))[0].source
     source.take(ROWS)
     assert [cluster._size(pieces) for _, pieces in source.cluster.plan] == [300, 300]
 

@@ -252,7 +252,7 @@ def test_fitting_without_a_client_says_how_to_get_one():
 OTHERS = [
     item
     for item in map(vars(csmat).get, csmat.__all__)
-    if isinstance(item, type) and issubclass(item, BaseEstimator) and item is not MatrixClassifier
+    if isinstance(item, type) and issubclass(item, BaseEstimator) and "Matrix" not in item.__name__
 ]
 
 
@@ -272,30 +272,24 @@ def test_local_work_does_not_import_dask():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
 
 
-def lose_workers(client, monkeypatch, *futures):
+def lose_workers(lose_holders, monkeypatch, *futures):
     """Before a fit's seventh pass, kill the holders of its first chunk and of `futures`.
 
     Returns a set, which then gets their addresses.
     """
     lost, numbers, total = set(), count(1), ClusterShards.total
 
-    async def kill():
-        for nanny in client.cluster.workers.values():
-            if nanny.worker_address in lost:
-                await nanny.process.process.kill()
-
     def interrupted(source, call, *arguments):
         if next(numbers) == 7:
-            lost.update(*client.who_has([source.cluster.pieces[0].arrays[0], *futures]).values())
-            client.sync(kill)
+            lost.update(lose_holders(source.cluster.pieces[0].arrays[0], *futures))
         return total(source, call, *arguments)
 
     monkeypatch.setattr(ClusterShards, "total", interrupted)
     return lost
 
 
-def test_the_fit_survives_a_lost_worker_and_regroups(client, monkeypatch, passes):
-    lost = lose_workers(client, monkeypatch)
+def test_the_fit_survives_a_lost_worker_and_regroups(client, lose_holders, monkeypatch, passes):
+    lost = lose_workers(lose_holders, monkeypatch)
     model = precise().fit(chunked(X, 75), Y, WEIGHTS)
     assert_same_model(model, precise().fit(X, Y, WEIGHTS))
     in_use = {worker for worker, _ in passes[-1][0].cluster.plan}
@@ -303,10 +297,10 @@ def test_the_fit_survives_a_lost_worker_and_regroups(client, monkeypatch, passes
     assert lost.isdisjoint({*client.nthreads(), *in_use})
 
 
-def test_losing_chunks_that_cannot_be_recomputed_raises(client, monkeypatch):
+def test_losing_chunks_that_cannot_be_recomputed_raises(client, lose_holders, monkeypatch):
     client.wait_for_workers(2, timeout=20)
     parts = client.scatter(np.split(X, 4), hash=False)
     lazy = da.concatenate([da.from_delayed(part, (N // 4, 4, 3), float) for part in parts])
-    lose_workers(client, monkeypatch, parts[0])
+    lose_workers(lose_holders, monkeypatch, parts[0])
     with pytest.raises(RuntimeError, match="cannot recompute"):
         precise().fit(lazy, Y)
