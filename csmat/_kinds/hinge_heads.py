@@ -24,13 +24,30 @@ DUAL_TOL, DUAL_ITERATIONS = 2e-2, 40
 PRIMAL_TOL, PRIMAL_ITERATIONS = 5e-3, 60
 
 
+@dataclass(frozen=True)
+class Reading:
+    """Features as the solver reads them: `samples`, scaled in its passes, then whitened.
+
+    It whitens its weights instead of the samples, which costs nothing per sample.
+    """
+
+    samples: Mapped
+    scaling: Scaling
+    smoothing: Smoothing
+
+    @staticmethod
+    def as_they_are(features: Mapped, smoothing: Smoothing) -> "Reading":
+        width = features.width
+        return Reading(features, Scaling(np.zeros(width), np.ones(width)), smoothing)
+
+
 class HingeHeads:
-    """On features that are matrices of `shape`. Given their Gram matrix, full rank uses that."""
+    """On features that `reading` also gives. Given their Gram matrix, full rank uses that."""
 
     def __init__(
-        self, mapped: Mapped, folds: Folds, shape: tuple[int, int], dual: DualRidge | None
+        self, mapped: Mapped, folds: Folds, reading: Reading, dual: DualRidge | None
     ) -> None:
-        self.mapped, self.folds, self.shape, self.dual = mapped, folds, shape, dual
+        self.mapped, self.folds, self.reading, self.dual = mapped, folds, reading, dual
         self._duals: dict[int, Dual] = {}
         self._convex: dict[int, np.ndarray] = {}
 
@@ -72,15 +89,14 @@ class HingeHeads:
         return (1 - np.eye(self.folds.n_classes)) * (self.folds.class_masses[fit] > 0)
 
     def _problem(self, alpha: float, fit: int) -> Problem:
-        mapped, folds, workers = self.mapped, self.folds, self.mapped.workers
-        empty = np.empty((0, *self.shape))
+        mapped, folds, workers = self.reading.samples, self.folds, self.mapped.workers
+        scaling, smoothing = self.reading.scaling, self.reading.smoothing
+        empty = np.empty((0, *smoothing.shape))
         whole = Shard(empty, folds.codes, folds.fit_weights(fit), self._regrets(fit), False)
         shards: Shards = _MappedShards(mapped, whole)
         if mapped.features is np.asarray and isinstance(mapped.source, ArraySource):
-            matrices = mapped.source.samples.reshape(-1, *self.shape)
+            matrices = mapped.source.samples.reshape(-1, *smoothing.shape)
             shards = LocalSource(replace(whole, samples=matrices), workers)
-        scaling = Scaling(np.zeros(mapped.width), np.ones(mapped.width))
-        smoothing = Smoothing(self.shape)
         return Problem(shards, scaling, smoothing, folds.n_classes, 1.0, alpha, np.float32, workers)
 
 

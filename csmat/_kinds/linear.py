@@ -18,7 +18,7 @@ from .._solvers.ridge import DualRidge
 from .._solvers.smoothing import Smoothing
 from .base import Candidate, Kind, Options, Task, Trial
 from .heads import GRAM_ROWS, HELD_VALUES, Head, Heads, RidgeHeads
-from .hinge_heads import HingeHeads
+from .hinge_heads import HingeHeads, Reading
 from .mapped import MappedCandidate, MappedRun, View
 from .units import Coding, Flat
 
@@ -175,11 +175,23 @@ class LinearRun(MappedRun):
         local = isinstance(task.source, ArraySource)
         if features is None and local and len(task.folds) * mapped.width <= HELD_VALUES:
             features = self._features([view])[view]
-        if features is not None:
+        if features is None:
+            reading = self._reading(view, mapped)
+        else:
             mapped = Mapped.held(features, GRAM_ROWS, task.workers)
+            reading = Reading.as_they_are(mapped, Smoothing(self.map.flat.shape))
         ridge = heads.ridge if isinstance(heads, RidgeHeads) else None
         dual = ridge if isinstance(ridge, DualRidge) else None
-        return HingeHeads(mapped, task.folds, self.map.flat.shape, dual)
+        return HingeHeads(mapped, task.folds, reading, dual)
+
+    def _reading(self, view: int, mapped: Mapped) -> Reading:
+        """For samples that are read anew in each pass: the solver does all it can of the map."""
+        part, flat, smoothing = self.task.part, self.map.flat, self.map.smoothings[view]
+        if flat.damping.any():
+            damped = replace(mapped, features=partial(_read_through, flat, part))
+            return Reading.as_they_are(damped, smoothing)
+        coded = replace(mapped, features=partial(_read_through, flat.coding, part))
+        return Reading(coded, flat.scaling, smoothing)
 
     def successor(self, trials: Sequence[Trial]) -> LinearCandidate:
         hinges = tuple(self.origins[trial] for trial in trials if trial.params["loss"] == "hinge")
@@ -195,6 +207,10 @@ class LinearRun(MappedRun):
             total += model - model.mean(axis=0)
         found = flat.scaling.to_input(flat.damped(total[:, :-1].copy()), total[:, -1])
         return LinearMember(flat.coding, *found)
+
+
+def _read_through(step: Coding | Flat, part: Part, raw: np.ndarray) -> np.ndarray:
+    return step(part.read(raw))
 
 
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:

@@ -143,3 +143,13 @@ def test_lazy_predictions_check_their_arguments_at_once_and_can_be_scored(fitted
         fitted.predict_proba(chunked(X)[:, 1:])
     with pytest.raises(ValueError, match="sample_cost has 39"):
         fitted.predict(chunked(X), sample_cost=PRICES[1:])
+
+
+@pytest.mark.parametrize("level", [0, 100], ids=["plain", "a level per channel"])
+def test_the_hinge_that_rereads_its_samples_equals_the_one_that_holds_them(level, monkeypatch):
+    X, y = rings(3300, (4, 8))
+    X += level * np.random.default_rng(1).normal(size=(len(X), 4, 1))
+    options = {"kernel": "linear", "ranks": [2], "smoothings": [3], "alphas": [1]}
+    held = MatrixClassifierCV(**options).fit(X, y)
+    monkeypatch.setattr("csmat._kinds.linear.HELD_VALUES", 0)
+    assert_same_probabilities(MatrixClassifierCV(**options).fit(X, y), held, X)
