@@ -7,6 +7,7 @@ labels ``y`` are 0 to K - 1, and ``s`` are the sample weights.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 
 class Model(NamedTuple):
@@ -103,35 +104,115 @@ def vote(g: np.ndarray, K: int) -> np.ndarray:
 
 
 def pool_series(
-    A: np.ndarray, mixes: np.ndarray, taps: np.ndarray, spans: np.ndarray, thresholds: np.ndarray
-) -> np.ndarray:
-    """Time filters: the share of each filter's responses above each of its thresholds.
+    series: np.ndarray,
+    lengths: np.ndarray,
+    mixes: np.ndarray,
+    spans: np.ndarray,
+    taps: np.ndarray,
+    thresholds: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Time filters: four poolings of each bank's responses, and contests among eight banks.
 
-    Filter f mixes the channels, and ``spans[f]`` is its dilation and its first and end times.
+    Bank b mixes the channels. ``spans[b]`` is its dilation, the times left out at either end, and
+    whether it reads steps.
     """
-    features = []
-    for mix, w, (dilation, start, stop), levels in zip(mixes, taps, spans, thresholds):
-        x = np.pad(mix @ A, ((0, 0), (4 * dilation, 4 * dilation)))
-        t = np.arange(start, stop)
-        responses = x[:, t[:, None] + dilation * np.arange(9)] @ w
-        features.append((responses[:, :, None] > levels).mean(axis=1))
-    return np.concatenate(features, axis=1)
+    pooled, contests = [], []
+    for A, T in zip(series, lengths):
+        R = np.array([_responses(mix @ A[:, :T], *bank) for mix, *bank in zip(mixes, spans, taps)])
+        trims = np.minimum(spans[:, 1], (T - 1) // 4)
+        pooled.append([_poolings(r[k : T - k], level) for r, k, level in zip(R, trims, thresholds)])
+        rivals = R.reshape(-1, 8, *R.shape[1:])
+        highest = rivals * (rivals == rivals.max(axis=1, keepdims=True))
+        lowest = rivals == rivals.min(axis=1, keepdims=True)
+        contests.append(np.sqrt(np.stack((highest, lowest), axis=1).mean(axis=3).clip(0)))
+    return np.array(pooled), np.array(contests)
 
 
-def pool_images(A: np.ndarray, filters: np.ndarray, cells: int, floor: float) -> np.ndarray:
-    """Image filters: roots of the mean positive and negative responses in each cell of a grid."""
-    patches = np.lib.stride_tricks.sliding_window_view(A, (1, *filters.shape[:2]))[:, :, :, 0]
-    patches = patches - patches.mean(axis=(3, 4), keepdims=True)
-    patches = patches / np.sqrt(patches.var(axis=(3, 4), keepdims=True) + floor)
-    responses = np.einsum("nijab,abf->nijf", patches, filters)
-    rectified = np.maximum(np.concatenate([responses, -responses], axis=3), 0)
-    rows, columns = (np.arange(cells + 1) * size // cells for size in responses.shape[1:3])
-    pooled = [
-        rectified[:, rows[a] : rows[a + 1], columns[b] : columns[b + 1]].mean(axis=(1, 2))
-        for a in range(cells)
-        for b in range(cells)
+def _responses(x: np.ndarray, span: np.ndarray, taps: np.ndarray) -> np.ndarray:
+    """(time, filters): ``sum_a taps[a] x[t + (a - 4) dilation]``, where x is 0 beyond its ends."""
+    dilation, _, steps = span.tolist()
+    x = np.diff(x, prepend=x[0]) if steps else x
+    t = np.arange(len(x))[:, None] + dilation * np.arange(-4, 5)
+    return np.where((t >= 0) & (t < len(x)), x.take(t, mode="clip"), 0) @ taps
+
+
+def _poolings(responses: np.ndarray, thresholds: np.ndarray) -> list[np.ndarray]:
+    """Of the responses above each threshold: their share, mean excess, mean time and longest run."""
+    T, excess = len(responses), responses[:, None] - thresholds
+    t, above = np.arange(T)[:, None, None], excess > 0
+    count = np.maximum(above.sum(axis=0), 1)
+    last_below = np.maximum.accumulate(np.where(above, -1, t))
+    return [
+        above.mean(axis=0),
+        (above * excess).sum(axis=0) / count,
+        (above * (t - t.mean()) / T).sum(axis=0) / count,
+        (t - last_below).max(axis=0) / T,
     ]
-    return np.sqrt(np.concatenate(pooled, axis=1))
+
+
+def pool_images(
+    images: np.ndarray,
+    filters: np.ndarray,
+    row_edges: np.ndarray,
+    column_edges: np.ndarray,
+    floor: float,
+    threshold: float,
+) -> np.ndarray:
+    """Image filters: in each cell, the mean excess of the responses and of their negatives."""
+    patches = sliding_window_view(images, filters.shape[:3], axis=(1, 2, 3))[:, 0]
+    patches = patches - patches.mean(axis=(3, 4, 5), keepdims=True)
+    patches = patches / np.sqrt(patches.var(axis=(3, 4, 5), keepdims=True) + floor)
+    responses = np.tensordot(patches, filters, 3)
+    excess = np.maximum(np.concatenate([responses, -responses], axis=3) - threshold, 0)
+    means = [
+        [cell.mean(axis=(1, 2)) for cell in np.split(strip, column_edges[1:-1], axis=2)]
+        for strip in np.split(excess, row_edges[1:-1], axis=1)
+    ]
+    return np.moveaxis(np.array(means), 2, 0)
+
+
+def describe_cells(means: np.ndarray, cells: int, mirrored: bool, softness: float) -> np.ndarray:
+    """Roots of `pool_images` on a coarser grid, over their root mean square in each cell."""
+    n, fine = means.shape[:2]
+    # The last three axes are the sign, a filter or its mirror image, and the pair.
+    blocks = means.reshape(n, cells, fine // cells, cells, fine // cells, 2, 2, -1)
+    roots = np.sqrt(blocks.mean(axis=(2, 4)))
+    if mirrored:
+        roots = (roots[..., 0, :] + np.flip(roots[..., 1, :], axis=2)) / 2
+    roots = roots.reshape(n, cells, cells, -1)
+    return (roots / np.sqrt((roots**2).mean(axis=3, keepdims=True) + softness)).reshape(n, -1)
+
+
+def interval_quantiles(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """``counts[d]`` quantiles of each interval of 1 / 2^d of a row, every second less its mean."""
+    found, T = [], rows.shape[1]
+    for depth, count in reversed(list(enumerate(counts))):
+        size, q = T // 2**depth, np.arange(count)
+        ranks = q * (size - 1) // (count - 1) if count > 1 else [size // 2]
+        for start in *range(0, T, size), *range(size // 2, T - size, size):
+            x = np.sort(rows[:, start : start + size])
+            found.append(x[:, ranks] - q % 2 * x.mean(axis=1, keepdims=True))
+    return np.hstack(found)
+
+
+def city_block(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The L1 distances between `rows` (n, d) and the columns of `columns` (d, m)."""
+    return abs(rows[:, :, None] - columns).sum(axis=1)
+
+
+def log_normalisers(
+    terms: np.ndarray, factors: np.ndarray, offsets: np.ndarray, s: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """``sum_i s_i log sum_k exp(z_ki)`` for the logits ``z = factors . terms + offsets``.
+
+    Then its gradient and Hessian in `factors`, and the softmax.
+    """
+    z = np.tensordot(factors, terms, 1) + offsets
+    normalisers = np.logaddexp.reduce(z)
+    p = np.exp(z - normalisers)
+    means = (p * terms).sum(axis=1)
+    deviations = terms - means[:, None]
+    return s @ normalisers, means @ s, np.einsum("cki,dki->cd", s * p * deviations, deviations), p
 
 
 def out_of_bounds(A: np.ndarray, bounds: np.ndarray) -> np.ndarray:
