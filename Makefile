@@ -27,7 +27,8 @@ inside = $(2) -m venv --clear $(ENVS)/$(1) && cd $(ENVS)/$(1) && \
 	bin/python -m pip install --quiet --no-compile $(3)
 
 ifdef CSMAT_DATA
-override CSMAT_DATA := $(shell cd "$(CSMAT_DATA)" && pwd)
+# Absolute, for the tasks that change folder. A missing folder keeps its name, which they then refuse.
+override CSMAT_DATA := $(shell cd "$(CSMAT_DATA)" 2>/dev/null && pwd || echo "$(CSMAT_DATA)")
 export CSMAT_DATA
 endif
 

@@ -5,6 +5,12 @@ import numpy as np
 import pytest
 
 
+def pytest_configure():
+    folder = os.environ.get("CSMAT_DATA")
+    if folder and not Path(folder).is_dir():
+        raise pytest.UsageError(f"CSMAT_DATA names {folder}, which is no folder. Mend or unset it.")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """A function from a data set's name to its arrays."""
