@@ -31,7 +31,7 @@ ESTIMATORS: dict[str, tuple[type, str]] = {
     ),
     "MatrixClassifierCV": (
         MatrixClassifierCV,
-        "cost kernel ranks alphas smoothings shape class_prior cv random_state",
+        "cost kernel ranks alphas smoothings shape class_prior unseen cv random_state",
     ),
 }
 ONE_VS_ONE = (MHKS, MatMHKS)
@@ -107,7 +107,7 @@ def _axis_names(root: Section, shape: tuple[int, ...]) -> tuple:
 
 def _storable(name: str, value: Any) -> Any:
     """A parameter without pandas, and the default in place of a splitter or a generator."""
-    if name in ("cost", "class_prior") and is_labelled(value):
+    if name in ("cost", "class_prior", "unseen") and is_labelled(value):
         return as_mapping(value)
     if name == "cv" and not isinstance(value, Integral | Sequence | np.ndarray):
         return None

@@ -8,6 +8,7 @@ from .._data.pricing import Pricing
 from .._data.schema import Schema
 from .._data.state import Arrays, Inconsistent, Section, State, split
 from .._data.values import decode
+from .._search.liveness import Liveness
 from .estimators import read_classes, read_input
 
 Contents = tuple[dict[str, Any], Arrays]
@@ -45,10 +46,14 @@ def _from_format_1(fields: dict[str, Any], arrays: Arrays) -> Contents:
         "members": members,
         "columns": np.arange(count, dtype=np.int64),
         "intercepts": root.array("intercepts", np.float64, count),
+        "log_shares": np.zeros(count),
+        "liveness": [Liveness().state()],
+        "familiarity": None,
+        "unseen": None,
     }
     added, own = split(
         {
-            "parameters": parameters.fields,
+            "parameters": parameters.fields | {"unseen": None},
             "schema": schema.state(),
             "pricing": pricing.state(),
             "blend": blend,

@@ -106,10 +106,6 @@ class Decider:
         """(n, K), with the prior's shift. It raises NotFittedError before a fit."""
         raise NotImplementedError
 
-    def _read_costs(self, classes: np.ndarray, class_sizes: np.ndarray, y: Any = None) -> Pricing:
-        """`y` is the caller's own container, which may give the labels an order."""
-        return Pricing.read(self.cost, self.class_prior, classes, class_sizes, y)
-
     def _priced(self, X: Any, cost: Cost, sample_cost: Any) -> tuple[np.ndarray, Prices]:
         proba = self.predict_proba(X)
         return proba, self._pricing.prices(len(proba), cost, sample_cost)

@@ -1,6 +1,7 @@
 """MatrixClassifierCV: tunes itself, gives probabilities and takes the cheapest decision."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any, ClassVar, Self
 
@@ -13,7 +14,7 @@ from .._data.costs import Cost
 from .._data.echo import echo
 from .._data.folds import Folds
 from .._data.labels import as_labels, encode
-from .._data.parts import Values
+from .._data.parts import Part, Values
 from .._data.ranges import naming_samples
 from .._data.samples import slices
 from .._data.schema import Schema
@@ -23,12 +24,14 @@ from .._data.wild import warn_of_wild, without_wild, without_wild_in
 from .._kinds.linear import LinearMember
 from .._runtime.threads import Workers
 from .._search import folds as dealing
-from .._search.ensemble import Ensemble
+from .._search import procedure
 from .._search.links import related
 from .._search.race import Race, Result, require_room
+from .._search.unseen import Unseen
 from . import cv_settings, validation_report
-from .base import NEVER, Classifier, is_probe
+from .base import Classifier, is_probe
 from .chunkwise import chunkwise
+from .cv_classes import Classes
 from .decisions import Decider
 from .explanation import Explanation, explain
 
@@ -68,6 +71,10 @@ class MatrixClassifierCV(Decider, Classifier):
         Reshapes each row of a 2-D ``X``, in C order. Use ``(1, d)`` for single-channel series.
     class_prior : dict or sequence, optional
         The class frequencies in use, ``{label: share}``, where they differ from those in training.
+    unseen : dict, optional
+        ``{label: share}``: this share of the samples in use is of classes that training never saw,
+        and is to be called by this label. It may be one of ``y``, or a new one, which joins
+        ``classes_``. Probabilities and decisions then allow for such samples.
     cv : int, splitter or list of index pairs, optional
         The validation folds. By default they are stratified, and keep ``groups`` whole.
     n_jobs : int, optional
@@ -124,6 +131,7 @@ class MatrixClassifierCV(Decider, Classifier):
         smoothings: str | list = "auto",
         shape: tuple[int, int] | None = None,
         class_prior: Any = None,
+        unseen: Any = None,
         cv: Any = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -136,6 +144,7 @@ class MatrixClassifierCV(Decider, Classifier):
         self.smoothings = smoothings
         self.shape = shape
         self.class_prior = class_prior
+        self.unseen = unseen
         self.cv = cv
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -175,29 +184,27 @@ class MatrixClassifierCV(Decider, Classifier):
             schema, sources, weights = self._read_training(X, codes, weights, is_linear, rng)
             sizes = np.bincount(codes, weights)
             check_class_sizes(sizes)
-            pricing, rows = self._read_costs(classes, sizes, y), np.flatnonzero(weights)
+            in_use, rows = Classes.read(self, classes, sizes, y), np.flatnonzero(weights)
             options = cv_settings.options(self, named, len(rows))
             race = Race(schema.parts, sources, cv_settings.kinds(named), options, workers)
             offers = race.offers(rng)
             cv_settings.require_suitable(named, {kind.kernel for _, kind, _ in offers}, race.parts)
-            met, columns = dealing.in_order_of_meeting(codes[rows])
+            met, order = dealing.in_order_of_meeting(codes[rows])
             masks, units = self._masks(race, (X, labels, groups), rows, met, rng)
-            folds = Folds(rows, met, weights[rows], len(columns), *masks)
-            outcome = race.run(offers, dealing.usable(folds), units, rng)
+            dealt = Folds(rows, met, weights[rows], len(order), *masks)
+            folds, columns = dealing.usable(dealt), in_use.places[order]
+            ensemble, outcome = procedure.fit(race, offers, folds, units, rng)
+            if in_use.unseen.any():
+                pooled = np.flatnonzero(in_use.unseen[columns])
+                ratio = procedure.unseen_ratio(race, outcome, folds, units, pooled, rng)
+                ensemble = replace(ensemble, unseen=Unseen(in_use.unseen, ratio))
 
-        intercepts = np.full(len(classes), NEVER)
-        intercepts[columns] = 0
-        held_out = np.tile(intercepts + pricing.shift, (len(outcome.logits), 1))
-        held_out[:, columns] += outcome.logits
-        intercepts[columns] = outcome.biases - outcome.biases.mean()
-        scored = rows[outcome.positions]
-        self._pricing, self._is_linear = pricing, is_linear
-        self._ensemble = Ensemble(outcome.members, columns, intercepts + pricing.shift)
-        self._record_schema(schema, classes)
+        self._pricing, self._is_linear = in_use.pricing, is_linear
+        self._ensemble = in_use.relabelled(ensemble, columns)
+        self._record_schema(schema, in_use.pricing.classes)
         self._record_results(outcome.results, outcome.loss)
-        figures = validation_report.figures(pricing, held_out, codes[scored], weights[scored])
-        self.validation_ = validation_report.as_dict(figures, classes)
-        validation_report.warn_of_unvalidated(folds, classes[columns])
+        self.validation_ = validation_report.of(in_use, outcome, folds, columns)
+        validation_report.warn_of_unvalidated(dealt, classes[order])
         return self
 
     @property
@@ -213,6 +220,15 @@ class MatrixClassifierCV(Decider, Classifier):
         intercepts = self._ensemble.intercepts.copy()
         intercepts[self._ensemble.columns] += own
         return intercepts
+
+    @chunkwise
+    def familiarity(self, X: ArrayLike) -> np.ndarray:
+        """For each sample, the share of held-out training samples that looked at least as strange.
+
+        It is a conformal p-value: about 5% of ordinary samples get 0.05 or less, and most samples
+        of classes that training never saw do.
+        """
+        return self._on_blocks(X, lambda values: self._ensemble.p_values(values))
 
     @chunkwise
     def explain(self, X: ArrayLike) -> Any:
@@ -237,23 +253,26 @@ class MatrixClassifierCV(Decider, Classifier):
             return list(workers.map(on_sample, range(len(chosen))))
 
     def _linear(self) -> LinearMember:
-        if vars(self).get("_is_linear") and self._schema.is_plain:
+        if vars(self).get("_is_linear") and self._schema.is_plain and not self._ensemble.unseen:
             member = self._ensemble.members[0].member
             if isinstance(member, LinearMember) and member.coding.numeric is None:
                 return member
         raise AttributeError(
             'coef_ and intercept_ exist only after a fit with kernel="linear", on numbers of one '
-            "shape. For other models, use explain."
+            "shape and without unseen. For other models, use explain."
         )
 
     def _batch_logits(self, X: Any) -> np.ndarray:
+        return self._on_blocks(X, self._logits)
+
+    def _on_blocks(self, X: Any, call: Callable[[list[Values]], np.ndarray]) -> np.ndarray:
         raws = self._split(X)
         parts = self._schema.parts
 
         def on_block(block: slice) -> np.ndarray:
-            return self._logits([part.read(raw[block]) for part, raw in zip(parts, raws)])
+            return call([part.read(raw[block]) for part, raw in zip(parts, raws)])
 
-        width = SAMPLE_VALUES + sum(prod(part.shape) for part in parts)
+        width = SAMPLE_VALUES + sum(map(_padded_size, parts, raws))
         blocks = slices(len(raws[0]), width, LINEAR_VALUES if self._is_linear else MAPPED_VALUES)
         with Workers(self.n_jobs) as workers, naming_samples(raws):
             return np.concatenate(list(workers.map(on_block, blocks)))
@@ -332,3 +351,9 @@ class MatrixClassifierCV(Decider, Classifier):
         }
         self.best_params_, self.best_score_ = results[order[0]].params, -loss
         self.n_iter_ = len(results)
+
+
+def _padded_size(part: Part, raw: np.ndarray) -> int:
+    """The values in a sample, once series of unequal length are padded to the longest."""
+    sizes = (sample.size for sample in raw) if raw.dtype == object else [raw[0].size]
+    return max(prod(part.shape), *sizes)

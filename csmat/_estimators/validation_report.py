@@ -6,28 +6,32 @@ import numpy as np
 from scipy.special import softmax
 
 from .._data.folds import Folds
-from .._data.pricing import Pricing
 from .._runtime.warnings import warn
+from .._search.race import Outcome
+from .cv_classes import Classes
 
 # A class is validated where most of its tested weight meets models that knew this much of it.
 LEAST_KNOWN = 0.2
 
 
-def figures(
-    pricing: Pricing, logits: np.ndarray, codes: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """The mean cost, the best constant decision's, and then each class's recall."""
-    proba, n_classes = softmax(logits, axis=1), len(pricing.classes)
+def of(classes: Classes, outcome: Outcome, folds: Folds, columns: np.ndarray) -> dict[str, Any]:
+    """`columns` are the places of the folds' classes among all."""
+    pricing, n_classes = classes.pricing, len(classes.shift)
+    proba = softmax(classes.spread(outcome.evidence + outcome.biases, columns), axis=1)
+    codes, weights = columns[folds.codes[outcome.positions]], folds.weights[outcome.positions]
     predicted = pricing.classes[proba.argmax(axis=1)]
     if pricing.known is not None:
         predicted = pricing.predictions(proba, pricing.known)
     hits = np.bincount(codes, weights * (predicted == pricing.classes[codes]), n_classes)
     sizes = np.bincount(codes, weights, n_classes)
     recalls = np.divide(hits, sizes, out=np.full(n_classes, np.nan), where=sizes > 0)
-    return np.concatenate((pricing.held_out_costs(proba, codes, weights), recalls))
+    return as_dict(
+        np.append(pricing.held_out_costs(proba, codes, weights), recalls), pricing.classes
+    )
 
 
 def as_dict(found: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
+    """From the two costs followed by each class's recall."""
     mean_cost, constant_cost, *recalls = found.tolist()
     return {
         "mean_cost": mean_cost,

@@ -108,4 +108,5 @@ class Kind:
     candidates: Callable[[Part, Options, np.random.Generator], list[Candidate]]
     # A member for the part and a number of classes. Every field is checked.
     restore: Callable[[Section, Part, int], Member]
+    is_plainest: bool = False  # the kind to use where nothing can be validated
     learns_late: bool = False  # it may find in many samples what it cannot see in few

@@ -13,18 +13,15 @@ from .._data.parts import Part, Values
 from .._data.state import Section, State
 from .._kernels.distances import city_block
 from .._solvers.ridge import DualRidge
-from .._solvers.smoothing import Smoothing
 from .base import Candidate, Kind, Options, Task, Trial
+from .coordinates import Coordinates
 from .heads import Heads, RidgeHeads, is_held
 from .linear import rigid_trust, smoothings
 from .mapped import MappedCandidate, MappedRun, View, restorer
-from .units import FARTHEST, Flat, Robust
 
 SMOOTHINGS = [(0.0, 0.0), (0.0, 30.0), (2.0, 2.0)]
 # In units of the typical distance. More samples support the next narrower kernel.
 GAMMAS = np.array([0.3, 1.0, 3.0, 10.0, 30.0])
-MOST_COORDINATES = 256  # of a matrix: those of its cosine transform that vary most
-MOST_COLUMNS = 1024  # of a table
 MOST_FREQUENCIES = 2048
 FREQUENCY_VALUES = 2**18  # coordinates times frequencies, which bounds the time of a prediction
 FEWEST_FREQUENCIES = 384
@@ -34,27 +31,15 @@ LOWEST_EXPONENT = -30  # keeps denormal numbers, which are slow, out of every la
 
 @dataclass(frozen=True)
 class Fourier:
-    """View v is the cosines and sines of steps[v] * (points @ frequencies).
+    """View v is the cosines and sines of steps[v] * (points @ frequencies)."""
 
-    The points are the `chosen` coordinates of the flat samples, after smoothing, and with their
-    tails pulled in if `robust` is given.
-    """
-
-    flat: Flat
-    smoothing: Smoothing
-    chosen: np.ndarray
-    robust: Robust | None
+    points: Coordinates
     frequencies: np.ndarray
     steps: np.ndarray
 
     @property
     def widths(self) -> Sequence[int]:
         return [2 * self.frequencies.shape[1]] * len(self.steps)
-
-    def points(self, values: Values) -> np.ndarray:
-        rows = self.flat(values, np.float64).clip(-FARTHEST, FARTHEST)
-        points = self.smoothing.whiten(rows)[:, self.chosen]
-        return points if self.robust is None else np.arcsinh(self.robust(points))
 
     def __call__(self, values: Values, views: Sequence[int]) -> list[np.ndarray]:
         # A float64 product is the same in every batch, once it is rounded to float32.
@@ -68,26 +53,16 @@ class Fourier:
 
     def state(self) -> State:
         return {
-            "flat": self.flat.state(),
-            "smoothing": np.array(self.smoothing.strengths),
-            "chosen": self.chosen,
-            "robust": self.robust and self.robust.state(),
+            "points": self.points.state(),
             "frequencies": self.frequencies.astype(np.float32),
             "steps": self.steps,
         }
 
 
 def restore(section: Section, part: Part) -> Fourier:
-    flat = Flat.restore(section.section("flat"), part)
-    rows, columns = section.array("smoothing", np.float64, 2, least=0).tolist()
-    chosen = section.array("chosen", np.int32, None, least=0)
-    section.require((chosen < len(flat.scaling.centre)).all(), "chosen", "lie within a sample")
-    robust = None
-    if section.field("robust") is not None:
-        robust = Robust.restore(section.section("robust"), len(chosen))
-    frequencies = section.array("frequencies", np.float32, len(chosen), None).astype(np.float64)
-    steps = section.array("steps", np.float32, None)
-    return Fourier(flat, Smoothing(flat.shape, (rows, columns)), chosen, robust, frequencies, steps)
+    points = Coordinates.restore(section.section("points"), part)
+    frequencies = section.array("frequencies", np.float32, len(points.chosen), None)
+    return Fourier(points, frequencies.astype(np.float64), section.array("steps", np.float32, None))
 
 
 @dataclass(frozen=True)
@@ -108,27 +83,16 @@ class Distance:
 
     def __call__(self, task: Task, rng: np.random.Generator) -> Fourier:
         values, weights = task.lesson(max(LESSON_ROWS, len(task.folds) // 20))
-        flat = Flat.learn(task.part, values, weights)
-        most = MOST_COLUMNS if task.part.form == "table" else MOST_COORDINATES
-        strengths = self.strengths
-        if task.part.form != "table" and len(flat.scaling.centre) > most:
-            # Any smoothing brings the cosine transform, in which few coordinates say the most.
-            strengths = max(strengths[0], 1e-9), max(strengths[1], 1e-9)
-        smoothing = Smoothing(flat.shape, strengths)
-        points = smoothing.whiten(flat(values))
-        chosen = np.sort(np.argsort(-points.var(axis=0), kind="stable")[:most]).astype(np.int32)
-        points = points[:, chosen]
-        robust = Robust.learn(points) if self.robust else None
-        points = points if robust is None else np.arcsinh(robust(points))
+        place, points = Coordinates.learn(task.part, values, weights, self.strengths, self.robust)
         gaps = abs(points - points[rng.permutation(len(points))])
         typical = max(float((gaps if self.city_block else gaps**2).sum(axis=1).mean()), 1e-6)
-        size = len(chosen), _frequencies(task, len(chosen))
+        size = points.shape[1], _frequencies(task, points.shape[1])
         if self.city_block:
             frequencies, steps = rng.standard_cauchy(size), GAMMAS / typical
         else:
             frequencies, steps = rng.standard_normal(size), np.sqrt(2 * GAMMAS / typical)
         frequencies = frequencies.astype(np.float32).astype(np.float64)
-        return Fourier(flat, smoothing, chosen, robust, frequencies, steps.astype(np.float32))
+        return Fourier(place, frequencies, steps.astype(np.float32))
 
 
 def _frequencies(task: Task, coordinates: int) -> int:

@@ -220,4 +220,4 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
     return [LinearCandidate(partial(learn, strengths), dict(enumerate(views)), 0)]  # type: ignore[arg-type]
 
 
-KIND = Kind("linear", "linear", candidates, restore)
+KIND = Kind("linear", "linear", candidates, restore, is_plainest=True)

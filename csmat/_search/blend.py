@@ -38,7 +38,7 @@ class Entry:
 class Blend:
     entries: list[Entry]
     calibration: Calibration
-    logits: np.ndarray  # (K, scored samples), held out
+    evidence: np.ndarray  # (K, scored samples): the held-out logits, without the biases
 
 
 def leaders(entries: Iterable[Entry]) -> list[Entry]:
@@ -81,7 +81,7 @@ def blend(entries: list[Entry], calibrator: Calibrator, groups: np.ndarray | Non
             break
         chosen = kept
     fitted = _doubted(fitted, calibrator, worth)
-    return Blend(chosen, fitted, calibrator.logits(scores, fitted))
+    return Blend(chosen, fitted, calibrator.evidence(scores, fitted))
 
 
 def _merit(entry: Entry, calibrator: Calibrator) -> float:

@@ -14,6 +14,7 @@ PRIOR_POWER, PRIOR_PENALTY = 0.5, 1.0  # scores hold some of the class frequenci
 BIAS_PENALTY = 1.5
 ANCHOR_PENALTY = 0.5
 UNKNOWN = -1e4  # the logit of a class that a fold's model never saw
+LEAST_SIZE = 1e-6  # smaller scores are the rounding of a model that learnt nothing
 MOST_STEPS = 50
 TOL = 1e-3  # a step that promises less than this share of the loss is not taken
 
@@ -63,9 +64,9 @@ class Calibrator:
             scores[..., self.in_training] /= 2
         return scores
 
-    def logits(self, scores: np.ndarray, fitted: Calibration) -> np.ndarray:
-        blended = np.tensordot(fitted.weights, self.centred(scores), 1)
-        return blended + fitted.biases[:, None] + self.offsets
+    def evidence(self, scores: np.ndarray, fitted: Calibration) -> np.ndarray:
+        """The blend's logits, without its biases."""
+        return np.tensordot(fitted.weights, self.centred(scores), 1)
 
     def temper(self, scores: np.ndarray) -> Calibration:
         """One trial's weight, with biases that only follow the class frequencies."""
@@ -99,13 +100,14 @@ class _Problem:
         self.calibrator, self.count = calibrator, len(scores)
         self.factors, self.biases = slice(self.count + 1), slice(self.count + 1, None)
         scores = calibrator.centred(scores)
-        self.sizes = np.sqrt(np.einsum("ckm,ckm->c", scores, scores) / scores[0].size) + 1e-12
+        sizes = np.sqrt(np.einsum("ckm,ckm->c", scores, scores) / scores[0].size)
+        self.gains = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > LEAST_SIZE)
         self.terms = np.empty((self.count + 1, *scores.shape[1:]), np.float32)
-        self.terms[:-1] = scores / self.sizes[:, None, None]
+        self.terms[:-1] = scores * self.gains[:, None, None]
         self.terms[-1] = calibrator.log_priors[:, None]
         self.proba = np.empty(scores.shape[1:])
         free = 0 if anchor is None else scores.shape[1]
-        starts = np.ones(1) if anchor is None else anchor * self.sizes + 1e-3
+        starts = np.ones(1) if anchor is None else anchor * sizes + 1e-3
         self.start = np.concatenate((starts, [PRIOR_POWER], np.zeros(free)))
         self.centre = np.concatenate((0 * starts, self.start[self.count :]))
         penalty = np.diag([WEIGHT_PENALTY] * self.count + [PRIOR_PENALTY] + [BIAS_PENALTY] * free)
@@ -138,7 +140,7 @@ class _Problem:
             free if len(free) else 0
         )
         loss = point.loss / self.calibrator.weights.sum()
-        return Calibration(weights / self.sizes, biases, loss, weights / (weights.sum() or 1))
+        return Calibration(weights * self.gains, biases, loss, weights / (weights.sum() or 1))
 
     def _evaluate(self, unknowns: np.ndarray) -> _Point:
         weights, offsets = self.calibrator.weights, self.calibrator.offsets

@@ -1,4 +1,4 @@
-"""A fitted blend: the sum of its members' logits."""
+"""A fitted blend: the sum of its members' logits, and what it knows of strange samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,9 @@ from .._data.parts import Part, Values
 from .._data.state import Section, State
 from .._kinds import KINDS
 from .._kinds.base import Member
+from .familiarity import Familiarity
+from .liveness import Liveness
+from .unseen import Unseen
 
 
 @dataclass(frozen=True)
@@ -22,24 +25,46 @@ class Placed:
 
 @dataclass(frozen=True)
 class Ensemble:
-    """The members' logit k goes to class columns[k]. `intercepts` has one for every class."""
+    """The members' logit k goes to class columns[k]. Other arrays have an entry for every class."""
 
     members: list[Placed]
     columns: np.ndarray
     intercepts: np.ndarray
+    log_shares: np.ndarray  # the logits of a sample whose every part is dead
+    liveness: list[Liveness]  # per part
+    familiarity: Familiarity | None  # a model from a format-1 file has none
+    unseen: Unseen | None = None
+
+    def evidence(self, values: Sequence[Values]) -> tuple[np.ndarray, np.ndarray]:
+        """The members' summed logits, and how far each sample has a live part, as a column."""
+        alive = [test(own)[:, None] for test, own in zip(self.liveness, values)]
+        logits = (p.member.logits(values[p.part]) * alive[p.part] for p in self.members)
+        return sum(logits, np.zeros(())), np.max(alive, axis=0)
 
     def logits(self, values: Sequence[Values]) -> np.ndarray:
-        logits = np.tile(self.intercepts, (len(values[0]), 1))
-        logits[:, self.columns] += sum(
-            placed.member.logits(values[placed.part]) for placed in self.members
-        )
-        return logits
+        evidence, alive = self.evidence(values)
+        logits = self.log_shares + alive * (self.intercepts - self.log_shares)
+        logits[:, self.columns] += evidence
+        if self.unseen is None or self.familiarity is None:
+            return logits
+        return self.unseen.mixed(logits, self.familiarity.signs(values, evidence), alive[:, 0])
+
+    def p_values(self, values: Sequence[Values]) -> np.ndarray:
+        if self.familiarity is None:
+            raise ValueError("This model was saved by csmat 0.1.0: refit it to get familiarity.")
+        evidence, alive = self.evidence(values)
+        found = self.familiarity.p_values(self.familiarity.signs(values, evidence))
+        return np.where(alive[:, 0] > 0, found, self.familiarity.shares[-1])
 
     def state(self) -> State:
         return {
             "members": [{"part": p.part, "kind": p.kind, **p.member.state()} for p in self.members],
             "columns": self.columns.astype(np.int64),
             "intercepts": self.intercepts,
+            "log_shares": self.log_shares,
+            "liveness": [test.state() for test in self.liveness],
+            "familiarity": self.familiarity and self.familiarity.state(),
+            "unseen": self.unseen and self.unseen.state(),
         }
 
     @staticmethod
@@ -53,4 +78,19 @@ class Ensemble:
             entry.require(at < len(parts), "part", "be a part of the schema")
             members.append(Placed(at, kind, kinds[kind].restore(entry, parts[at], len(columns))))
         section.require(members, "members", "not be empty")
-        return Ensemble(members, columns, section.array("intercepts", np.float64, n_classes))
+        tests = section.sections("liveness")
+        section.require(len(tests) == len(parts), "liveness", "have an entry for each part")
+        familiarity = unseen = None
+        if section.field("familiarity") is not None:
+            familiarity = Familiarity.restore(section.section("familiarity"), parts)
+        if section.field("unseen") is not None:
+            unseen = Unseen.restore(section.section("unseen"), n_classes)
+        return Ensemble(
+            members,
+            columns,
+            section.array("intercepts", np.float64, n_classes),
+            section.array("log_shares", np.float64, n_classes),
+            [Liveness.restore(*pair) for pair in zip(tests, parts)],
+            familiarity,
+            unseen,
+        )

@@ -124,6 +124,8 @@ def drawn(folds: Folds, size: int, rng: np.random.Generator) -> tuple[Folds, np.
 
     Rare classes and a small holdout stay whole, and weights restore the class frequencies.
     """
+    if size >= len(folds):
+        return folds, np.arange(len(folds))
     counts = np.bincount(folds.codes)
     # Every class gets an equal part of half the size, and the rest goes by frequency.
     quotas = np.minimum(counts, max(size // (2 * len(counts)), FEWEST_DRAWN))

@@ -49,7 +49,8 @@ class Outcome:
     results: list[Result]
     loss: float
     positions: np.ndarray  # of the scored samples, among the folds' rows
-    logits: np.ndarray  # (scored samples, K), held out
+    evidence: np.ndarray  # (scored samples, K): their held-out logits, without the biases
+    winners: list[Offer]
 
 
 def require_room(n: int, parts: Sequence[Part], n_folds: int, n_classes: int) -> None:
@@ -86,6 +87,10 @@ class Race:
     def run(
         self, offers: list[Offer], folds: Folds, groups: np.ndarray | None, rng: np.random.Generator
     ) -> Outcome:
+        held_out = (folds.scored & ~folds.train).any(axis=0)
+        if np.count_nonzero(np.bincount(folds.codes[held_out])) < 2:
+            # Scores on training samples would always choose the most flexible candidate.
+            offers = [offer for offer in offers if offer[1].is_plainest] or offers
         folds, tilts = tilted(folds)
         size, results = _search_size(len(folds), folds.n_classes), []
         if size < len(folds):
@@ -96,14 +101,15 @@ class Race:
             del first
         last = _Round(self, folds, groups)
         blended = last.compare("all samples" if results else "candidates", offers)
-        fitted, untilt = blended.calibration, -np.log(tilts)
+        fitted = blended.calibration
         return Outcome(
             last.members(blended),
-            fitted.biases + untilt,
+            fitted.biases - np.log(tilts),
             results + last.results(blended),
             fitted.loss,
             last.calibrator.positions,
-            blended.logits.T + untilt,
+            blended.evidence.T,
+            last.finalists(blended),
         )
 
 

@@ -1,0 +1,139 @@
+"""How like the training samples a sample is: a conformal p-value from held-out scores.
+
+A sample is strange if no class claims it strongly, or if it lies far from the class that does.
+The first sign suits faces and textures, and the second signals and tables.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._data.folds import Folds
+from .._data.parts import Part, Values
+from .._data.ranges import POOLED
+from .._data.state import Section, State
+from .._kinds.coordinates import Coordinates
+from .folds import FOLDS
+
+HANDICAP = 0.3  # standard deviations that the distance, the weaker sign, must lead by
+NEAR = 1e-3  # of the typical squared distance: copies of a prototype are not infinitely familiar
+
+
+@dataclass(frozen=True)
+class Prototypes:
+    """Means of at least five neighbouring samples of a class, or of all of a smaller one."""
+
+    points: np.ndarray
+    codes: np.ndarray
+
+    @staticmethod
+    def of(points: np.ndarray, codes: np.ndarray) -> "Prototypes":
+        """Halve each class along its longest reach, again and again, in all cells at once."""
+        order = np.argsort(codes, kind="stable")
+        starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+        while True:
+            sizes, ordered = np.diff(starts, append=len(order)), points[order]
+            means = np.add.reduceat(ordered, starts) / sizes[:, None].astype(points.dtype)
+            if sizes.max() < 2 * POOLED:
+                return Prototypes(means, codes[order[starts]])
+            cells = np.arange(len(starts)).repeat(sizes)
+            ordered -= means[cells]
+            farthest = np.lexsort((-np.einsum("ij,ij->i", ordered, ordered), cells))[starts]
+            along = np.einsum("ij,ij->i", ordered, ordered[farthest][cells])
+            order = order[np.lexsort((along, cells))]
+            starts = np.union1d(starts, starts + sizes // (2 * POOLED) * POOLED)
+
+    def log_distances(self, points: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """To the nearest prototype of each point's class, or of any if that has none."""
+        own = self.points.astype(points.dtype, copy=False)
+        squares = np.einsum("ij,ij->i", own, own) - 2 * points @ own.T
+        same = codes[:, None] == self.codes
+        nearest = squares.min(axis=1, where=same | ~same.any(axis=1)[:, None], initial=np.inf)
+        return np.log(np.maximum(nearest + np.einsum("ij,ij->i", points, points), 0) + NEAR)
+
+
+def _doubts(evidence: np.ndarray) -> np.ndarray:
+    return evidence.mean(axis=1) - evidence.max(axis=1)
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """`evidence` is the members' summed logits, (n, K), without biases."""
+
+    coordinates: list[Coordinates]
+    prototypes: Prototypes
+    centres: np.ndarray  # of the two signs, among held-out samples
+    spreads: np.ndarray
+    levels: np.ndarray  # the held-out samples' strangeness, ascending
+    shares: np.ndarray  # the p-value up to each level, and beyond the last
+
+    @staticmethod
+    def learn(
+        parts: Sequence[Part],
+        values: Sequence[Values],
+        folds: Folds,
+        evidence: np.ndarray,
+    ) -> tuple["Familiarity", np.ndarray]:
+        """Also returns the held-out signs. `evidence` is NaN for samples that were not scored."""
+        weights = folds.weights
+        learnt = [Coordinates.learn(*pair, weights) for pair in zip(parts, values)]
+        points = np.hstack([points for _, points in learnt])
+        scored = ~np.isnan(evidence[:, 0])
+        turns = np.where(scored, folds.test.argmax(axis=0) % FOLDS, -1)
+        signs = np.column_stack((_doubts(evidence), np.zeros(len(points))))
+        for turn in np.unique(turns[scored]):
+            tested = turns == turn
+            others = tested if tested.all() else ~tested
+            prototypes = Prototypes.of(points[others], folds.codes[others])
+            signs[tested, 1] = prototypes.log_distances(points[tested], evidence[tested].argmax(1))
+        signs, weights = signs[scored], weights[scored] / weights[scored].mean()
+        centres = np.average(signs, axis=0, weights=weights)
+        spreads = np.sqrt(np.average((signs - centres) ** 2, axis=0, weights=weights)) + 1e-6
+        signs = (signs - centres) / spreads
+        order = strangeness(signs).argsort()
+        # A new sample counts as one more of those at least as strange.
+        shares = (np.append(weights[order][::-1].cumsum()[::-1], 0) + 1) / (len(weights) + 1)
+        coordinates = [coordinates for coordinates, _ in learnt]
+        levels, prototypes = strangeness(signs)[order], Prototypes.of(points, folds.codes)
+        return Familiarity(
+            coordinates, prototypes, centres, spreads, levels, shares.clip(max=1)
+        ), signs
+
+    def signs(self, values: Sequence[Values], evidence: np.ndarray) -> np.ndarray:
+        """(n, 2): the doubt and the distance, in standard deviations of held-out samples."""
+        points = np.hstack([place(own) for place, own in zip(self.coordinates, values)])
+        distances = self.prototypes.log_distances(points, evidence.argmax(axis=1))
+        return (np.column_stack((_doubts(evidence), distances)) - self.centres) / self.spreads
+
+    def p_values(self, signs: np.ndarray) -> np.ndarray:
+        return self.shares[self.levels.searchsorted(strangeness(signs))]
+
+    def state(self) -> State:
+        return vars(self) | {
+            "coordinates": [coordinates.state() for coordinates in self.coordinates],
+            "prototypes": self.prototypes.points,
+            "codes": self.prototypes.codes.astype(np.int64),
+        }
+
+    @staticmethod
+    def restore(section: Section, parts: Sequence[Part]) -> "Familiarity":
+        entries = section.sections("coordinates")
+        section.require(len(entries) == len(parts), "coordinates", "have an entry for each part")
+        coordinates = [Coordinates.restore(*pair) for pair in zip(entries, parts)]
+        width = sum(len(own.chosen) for own in coordinates)
+        points = section.array("prototypes", np.float32, None, width)
+        section.require(len(points), "prototypes", "not be empty")
+        levels = section.array("levels", np.float64, None)
+        return Familiarity(
+            coordinates,
+            Prototypes(points, section.array("codes", np.int64, len(points))),
+            section.array("centres", np.float64, 2),
+            section.array("spreads", np.float64, 2, least=1e-6),
+            levels,
+            section.array("shares", np.float64, len(levels) + 1, least=0),
+        )
+
+
+def strangeness(signs: np.ndarray) -> np.ndarray:
+    return np.maximum(signs[:, 0], signs[:, 1] - HANDICAP)

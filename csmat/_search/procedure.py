@@ -1,0 +1,91 @@
+"""From folds to a fitted ensemble: the race, and then what the winners know of strange samples."""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from .._data.folds import Folds
+from .._data.parts import Values
+from .._data.ranges import POOLED
+from . import unseen
+from .ensemble import Ensemble
+from .familiarity import Familiarity
+from .folds import drawn, in_order_of_meeting, usable
+from .liveness import Liveness
+from .race import SEARCH_ROWS, Offer, Outcome, Race
+
+# Held-out samples that calibrate familiarity. A thousand set its 5% level to within 0.7 points.
+FAMILIAR_ROWS = 300, 1000
+FAMILIAR_VALUES = 2**19
+LIVENESS_VALUES = 2**17
+STRANGERS = 300  # samples of the classes that are held out in one turn
+
+
+def fit(
+    race: Race,
+    offers: list[Offer],
+    folds: Folds,
+    groups: np.ndarray | None,
+    rng: np.random.Generator,
+) -> tuple[Ensemble, Outcome]:
+    """An ensemble for the folds' classes, in their order, and how the race went."""
+    outcome = race.run(offers, folds, groups, rng)
+    return _ensemble(race, folds, outcome, rng)[0], outcome
+
+
+def _read(race: Race, rows: np.ndarray) -> list[Values]:
+    return [part.read(source.take(rows)) for part, source in zip(race.parts, race.sources)]
+
+
+def _ensemble(
+    race: Race, folds: Folds, outcome: Outcome, rng: np.random.Generator
+) -> tuple[Ensemble, np.ndarray]:
+    """Also returns the held-out samples' signs of strangeness."""
+    width = sum(prod(part.shape) for part in race.parts)
+    size = max(int(np.clip(FAMILIAR_VALUES // width, *FAMILIAR_ROWS)), 2 * POOLED * folds.n_classes)
+    scored = np.zeros(len(folds), bool)
+    scored[outcome.positions] = True
+    few, positions = drawn(replace(folds, test=folds.test & scored), size, rng)
+    evidence = np.full((len(folds), folds.n_classes), np.nan)
+    evidence[outcome.positions] = outcome.evidence
+    values = _read(race, few.rows)
+    familiarity, signs = Familiarity.learn(race.parts, values, few, evidence[positions])
+    # A linear model promises probabilities that follow from its weights alone.
+    liveness = [Liveness()] * len(values)
+    if [kind.name for kind in race.kinds] != ["linear"]:
+        some = np.s_[:: min(len(few) * width // LIVENESS_VALUES, len(few) // STRANGERS * 3) + 1]
+        liveness = [Liveness.learn(p, v[some], few.codes[some]) for p, v in zip(race.parts, values)]
+    columns, log_shares = np.arange(folds.n_classes), np.log(folds.class_masses[-1] / len(folds))
+    return Ensemble(
+        outcome.members, columns, outcome.biases, log_shares, liveness, familiarity
+    ), signs
+
+
+def unseen_ratio(
+    race: Race,
+    outcome: Outcome,
+    folds: Folds,
+    groups: np.ndarray | None,
+    pooled: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """How unseen classes look to the winners, from refits that each lack some classes."""
+    folds, positions = drawn(folds, max(2 * SEARCH_ROWS, POOLED * folds.n_classes), rng)
+    seen, strangers, n_held = [], [], 0
+    for held in unseen.turns(folds.n_classes, pooled, rng):
+        out = np.isin(folds.codes, held)
+        rest = folds.select(np.flatnonzero(~out), folds.weights[~out])
+        codes, classes = in_order_of_meeting(rest.codes)
+        try:
+            rest = usable(replace(rest, codes=codes, n_classes=len(classes)))
+        except ValueError:
+            continue  # the classes that are left cannot be validated
+        own = None if groups is None else groups[positions][~out]
+        ensemble, signs = _ensemble(race, rest, race.run(outcome.winners, rest, own, rng), rng)
+        values = _read(race, np.sort(rng.permutation(folds.rows[out])[:STRANGERS]))
+        assert ensemble.familiarity is not None
+        strangers.append(ensemble.familiarity.signs(values, ensemble.evidence(values)[0]))
+        seen.append(signs)
+        n_held += len(held)
+    return unseen.likelihood_ratio(seen, strangers, n_held)
