@@ -137,7 +137,7 @@ def _responses(x: np.ndarray, span: np.ndarray, taps: np.ndarray) -> np.ndarray:
 
 
 def _poolings(responses: np.ndarray, thresholds: np.ndarray) -> list[np.ndarray]:
-    """Of the responses above each threshold: their share, mean excess, mean time and longest run."""
+    """The share, mean excess, mean time and longest run of the responses above a threshold."""
     T, excess = len(responses), responses[:, None] - thresholds
     t, above = np.arange(T)[:, None, None], excess > 0
     count = np.maximum(above.sum(axis=0), 1)
