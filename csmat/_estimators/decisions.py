@@ -17,8 +17,8 @@ from .chunkwise import chunkwise
 class Decider:
     """The prediction methods of a classifier with calibrated logits. It goes first among bases.
 
-    Dask arrays give lazy ones. A subclass gives `_batch_logits`. Its ``fit`` starts with
-    `_read_costs`, and stores the result as `_pricing` once it has succeeded.
+    Dask arrays give lazy ones. A subclass gives `_batch_logits`. Its ``fit`` stores
+    `_pricing` once it has succeeded.
     """
 
     __metadata_request__predict: ClassVar = {"sample_cost": True}

@@ -82,7 +82,7 @@ class Ensemble:
         section.require(len(tests) == len(parts), "liveness", "have an entry for each part")
         familiarity = unseen = None
         if section.field("familiarity") is not None:
-            familiarity = Familiarity.restore(section.section("familiarity"), parts)
+            familiarity = Familiarity.restore(section.section("familiarity"), parts, len(columns))
         if section.field("unseen") is not None:
             unseen = Unseen.restore(section.section("unseen"), n_classes)
         return Ensemble(

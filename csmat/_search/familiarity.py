@@ -1,7 +1,7 @@
 """How like the training samples a sample is: a conformal p-value from held-out scores.
 
-A sample is strange if no class claims it strongly, or if it lies far from the class that does.
-The first sign suits faces and textures, and the second signals and tables.
+A sample is strange if its logits are unlike those of its likeliest class, or if it lies far from
+that class's samples. The first sign suits most data; the second finds what overshoots a class.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,10 @@ from .._data.state import Section, State
 from .._kinds.coordinates import Coordinates
 from .folds import FOLDS
 
-HANDICAP = 0.3  # standard deviations that the distance, the weaker sign, must lead by
+HANDICAP = 0.7  # standard deviations that the distance, the weaker sign, must lead by
+SHRINKAGE = 1.5  # of the logits' mean variance, which is added to each
+IMAGINED_SAMPLES = 30  # of the usual scatter, which join those of each class
+CLOSE = 0.3  # a smaller squared gap from a profile, in its scatter's units, counts as none
 NEAR = 1e-3  # of the typical squared distance: copies of a prototype are not infinitely familiar
 
 
@@ -53,8 +56,46 @@ class Prototypes:
         return np.log(np.maximum(nearest + np.einsum("ij,ij->i", points, points), 0) + NEAR)
 
 
-def _doubts(evidence: np.ndarray) -> np.ndarray:
-    return evidence.mean(axis=1) - evidence.max(axis=1)
+@dataclass(frozen=True)
+class Profiles:
+    """Each class's mean held-out evidence, and how its samples scatter round that."""
+
+    means: np.ndarray
+    whitening: np.ndarray
+    gains: np.ndarray
+
+    @staticmethod
+    def learn(evidence: np.ndarray, codes: np.ndarray) -> tuple["Profiles", np.ndarray]:
+        """Also returns each sample's mismatch with a mean that leaves it out."""
+        evidence, n_classes = _centred(evidence), evidence.shape[1]
+        counts, means = np.bincount(codes, minlength=n_classes), np.zeros((n_classes, n_classes))
+        np.add.at(means, codes, evidence / counts[codes, None])
+        gaps = evidence - means[codes]
+        scatter = gaps.T @ gaps / len(gaps)
+        ridge = SHRINKAGE * scatter.trace() / n_classes + NEAR**2
+        whitening = np.linalg.inv(np.linalg.cholesky(scatter + ridge * np.eye(n_classes))).T
+        squares = np.square(gaps @ whitening).sum(axis=1) + NEAR
+        totals = np.bincount(codes, squares, n_classes) + IMAGINED_SAMPLES * squares.mean()
+        sizes = np.linalg.norm(means, axis=1) + NEAR
+        profiles = Profiles(means, whitening, (counts + IMAGINED_SAMPLES) / totals * sizes**0.5)
+        left_out = (counts / np.maximum(counts - 1, 1))[codes] ** (evidence.argmax(axis=1) == codes)
+        return profiles, profiles.mismatches(evidence, left_out)
+
+    def mismatches(self, evidence: np.ndarray, stretches: np.ndarray | float = 1.0) -> np.ndarray:
+        """With the likeliest class. The same gap says more where the logits are weak."""
+        evidence, likeliest = _centred(evidence), evidence.argmax(axis=1)
+        squares = np.square((evidence - self.means[likeliest]) @ self.whitening).sum(axis=1)
+        sizes = np.linalg.norm(evidence, axis=1) + NEAR
+        return np.log((squares * stretches**2 + CLOSE) * self.gains[likeliest] / sizes)
+
+    @staticmethod
+    def restore(section: Section, n_classes: int) -> "Profiles":
+        matrices = (section.array(n, np.float64, n_classes, n_classes) for n in ("means", "whitening"))
+        return Profiles(*matrices, section.array("gains", np.float64, n_classes, least=1e-300))
+
+
+def _centred(evidence: np.ndarray) -> np.ndarray:
+    return evidence - evidence.mean(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -63,6 +104,7 @@ class Familiarity:
 
     coordinates: list[Coordinates]
     prototypes: Prototypes
+    profiles: Profiles
     centres: np.ndarray  # of the two signs, among held-out samples
     spreads: np.ndarray
     levels: np.ndarray  # the held-out samples' strangeness, ascending
@@ -81,7 +123,8 @@ class Familiarity:
         points = np.hstack([points for _, points in learnt])
         scored = ~np.isnan(evidence[:, 0])
         turns = np.where(scored, folds.test.argmax(axis=0) % FOLDS, -1)
-        signs = np.column_stack((_doubts(evidence), np.zeros(len(points))))
+        signs = np.zeros((len(points), 2))
+        profiles, signs[scored, 0] = Profiles.learn(evidence[scored], folds.codes[scored])
         for turn in np.unique(turns[scored]):
             tested = turns == turn
             others = tested if tested.all() else ~tested
@@ -97,14 +140,15 @@ class Familiarity:
         coordinates = [coordinates for coordinates, _ in learnt]
         levels, prototypes = strangeness(signs)[order], Prototypes.of(points, folds.codes)
         return Familiarity(
-            coordinates, prototypes, centres, spreads, levels, shares.clip(max=1)
+            coordinates, prototypes, profiles, centres, spreads, levels, shares.clip(max=1)
         ), signs
 
     def signs(self, values: Sequence[Values], evidence: np.ndarray) -> np.ndarray:
-        """(n, 2): the doubt and the distance, in standard deviations of held-out samples."""
+        """(n, 2): the mismatch and the distance, in standard deviations of held-out samples."""
         points = np.hstack([place(own) for place, own in zip(self.coordinates, values)])
         distances = self.prototypes.log_distances(points, evidence.argmax(axis=1))
-        return (np.column_stack((_doubts(evidence), distances)) - self.centres) / self.spreads
+        mismatches = self.profiles.mismatches(evidence)
+        return (np.column_stack((mismatches, distances)) - self.centres) / self.spreads
 
     def p_values(self, signs: np.ndarray) -> np.ndarray:
         return self.shares[self.levels.searchsorted(strangeness(signs))]
@@ -112,12 +156,13 @@ class Familiarity:
     def state(self) -> State:
         return vars(self) | {
             "coordinates": [coordinates.state() for coordinates in self.coordinates],
+            "profiles": dict(vars(self.profiles)),
             "prototypes": self.prototypes.points,
             "codes": self.prototypes.codes.astype(np.int64),
         }
 
     @staticmethod
-    def restore(section: Section, parts: Sequence[Part]) -> "Familiarity":
+    def restore(section: Section, parts: Sequence[Part], n_classes: int) -> "Familiarity":
         entries = section.sections("coordinates")
         section.require(len(entries) == len(parts), "coordinates", "have an entry for each part")
         coordinates = [Coordinates.restore(*pair) for pair in zip(entries, parts)]
@@ -128,6 +173,7 @@ class Familiarity:
         return Familiarity(
             coordinates,
             Prototypes(points, section.array("codes", np.int64, len(points))),
+            Profiles.restore(section.section("profiles"), n_classes),
             section.array("centres", np.float64, 2),
             section.array("spreads", np.float64, 2, least=1e-6),
             levels,

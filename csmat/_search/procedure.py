@@ -16,7 +16,7 @@ from .liveness import Liveness
 from .race import SEARCH_ROWS, Offer, Outcome, Race
 
 # Held-out samples that calibrate familiarity. A thousand set its 5% level to within 0.7 points.
-FAMILIAR_ROWS = 300, 1000
+FAMILIAR_ROWS = 400, 1000
 FAMILIAR_VALUES = 2**19
 LIVENESS_VALUES = 2**17
 STRANGERS = 300  # samples of the classes that are held out in one turn

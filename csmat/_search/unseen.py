@@ -11,7 +11,7 @@ from .._data.state import Section, State
 from .familiarity import strangeness
 
 TURNS = 4  # each holds out about a quarter of the classes
-# Where no class can be held out: slopes for the strangeness, the doubt and the distance, and an
+# Where no class can be held out: slopes for the strangeness, the mismatch and the distance, and an
 # intercept that makes a sample as likely unseen as not at a familiarity of about 0.07.
 USUAL_RATIO = np.array([2.0, 0.0, 0.0, -3.0])
 PULL = 0.3  # towards that, against the evidence of held-out classes
