@@ -1,7 +1,8 @@
 """Default fits on half of every set: python bench/defaults.py [set ...]
 
 The rival is the faster of LogisticRegression() and LinearSVC(), on input that was standardised
-outside the timed call. The gap is the share by which our objective exceeds that of a tight fit.
+outside the timed call. Each model gets the faster of one thread and all. The gap is the share by
+which our objective exceeds that of a tight fit.
 """
 
 import sys
@@ -18,6 +19,8 @@ from timing import Process, best_time, duration, print_table
 
 from csmat import MatrixClassifier
 
+REPEATS, BUDGET = 10, 0.1  # the most fits and seconds for one timing
+
 
 def measure(model: Any, name: str) -> tuple[float, float, Any]:
     """The time of a fit, its test error and the fitted model."""
@@ -27,19 +30,25 @@ def measure(model: Any, name: str) -> tuple[float, float, Any]:
         X = X.reshape(len(X), -1).astype(float)
         X = StandardScaler().fit(X[train]).transform(X)
     X_train, y_train = X[train], y[train]
-    seconds = best_time(lambda: model.fit(X_train, y_train), repeats=20, budget=0.2)
-    if isinstance(model, LogisticRegression):
-        # It is often faster on one thread, where the two BLAS pools cannot fight.
+    seconds = best_time(lambda: model.fit(X_train, y_train), REPEATS, BUDGET)
+    if not isinstance(model, LinearSVC):  # which has only one thread
+        # One is often faster, where the two BLAS pools cannot fight. csmat follows this limit too.
         with threadpool_limits(1):
-            seconds = min(seconds, best_time(lambda: model.fit(X_train, y_train), 20, 0.2))
+            seconds = min(seconds, best_time(lambda: model.fit(X_train, y_train), REPEATS, BUDGET))
     return seconds, 1 - model.score(X[test], y[test]), model
+
+
+def optimum(name: str) -> float:
+    X, y = sets.load(name)
+    train, _ = sets.halves(y, 0)
+    return MatrixClassifier(tol=1e-8).fit(X[train], y[train]).objective_[-1]
 
 
 def rows(names: list[str]) -> Iterator[list[object]]:
     # One contender after another, so that no idle BLAS threads spin beside a timed fit.
     with Process() as process:
         ours = [process.run(measure, MatrixClassifier(), name) for name in names]
-        tight = [process.run(measure, MatrixClassifier(tol=1e-8), name)[2] for name in names]
+        tight = [process.run(optimum, name) for name in names]
     with Process() as process:
         logistic = [process.run(measure, LogisticRegression(), name) for name in names]
     speeds, errors, gaps = [], [], []
@@ -50,7 +59,7 @@ def rows(names: list[str]) -> Iterator[list[object]]:
             rival = svc if svc is not None and svc[0] < rival[0] else rival
             speeds.append(rival[0] / seconds)
             errors.append(error / rival[1])
-            gaps.append(max(model.objective_[-1] / best.objective_[-1] - 1, 0))
+            gaps.append(max(model.objective_[-1] / best - 1, 0))
             yield [
                 name,
                 duration(seconds),

@@ -1,63 +1,75 @@
 """MatrixClassifier against other linear classifiers on Fashion-MNIST: python bench/fashion.py
 
-Prints Markdown tables and draws docs/images/fashion.png. Each contender has its own process and
-all cores. Pixels are float32 in [0, 1], centred for the rivals outside the timed call.
+Prints Markdown tables and draws docs/images/fashion.png. Each contender has its own process. Pixels
+are float32 in [0, 1]. Outside the timed call, a rival gets them centred or standardised, whichever
+takes it to the goal sooner, and it is timed on one thread and on all.
+
+The goal counts from when it holds. For csmat that is at every later `max_iter` up to convergence.
+A rival's first `max_iter` is found by bisection, and need hold only at twice as many.
 """
 
 import argparse
 import contextlib
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
 import sets
+from threadpoolctl import threadpool_limits
 from timing import Process, best_time, duration, print_table
 
 GOAL = 0.838
 OURS = "MatrixClassifier"
-# Values of max_iter: close together where the goal is reached, then one for the final accuracy.
-ITERATIONS = {
-    OURS: [*range(1, 15), 20, 50],
-    "LogisticRegression": [10, 20, 30, 35, 40, 45, 50, 60, 200],
-    "cyanure": [1, 2, 3, 4, 6, 8, 12],
-    "SGDClassifier": [1, 2, 3, 4, 6, 8, 12],
-    "Snap ML": [2, 5, 8, 12, 20, 30],
-    "LinearSVC": [1, 2, 3, 4, 6, 10],
+CORES = len(os.sched_getaffinity(0))
+# Each rival's input, and the `max_iter` at which the search for the goal starts.
+RIVALS = {
+    "LogisticRegression": ("standardised", 24),
+    "cyanure": ("centred", 2),
+    "SGDClassifier": ("standardised", 3),
+    "Snap ML": ("centred", 6),
+    "LinearSVC": ("standardised", 4),
 }
 
 
 @dataclass(frozen=True)
 class Run:
     max_iter: int | None
+    threads: int
     seconds: float
     accuracy: float
+    converged: bool
 
 
-def contender(name: str, max_iter: int | None) -> Any:
+Curve = dict[int, Run]  # by max_iter, on all threads
+
+
+def contender(name: str, max_iter: int | None, threads: int) -> Any:
     """A model that stops after `max_iter` iterations, or with its defaults for None."""
     from sklearn.linear_model import LogisticRegression, SGDClassifier
     from sklearn.svm import LinearSVC
 
-    cores = len(os.sched_getaffinity(0))
     if name == OURS:
         from csmat import MatrixClassifier
 
-        return MatrixClassifier(alpha=1, max_iter=max_iter) if max_iter else MatrixClassifier()
+        options = {"alpha": 1, "max_iter": max_iter} if max_iter else {}
+        return MatrixClassifier(**options, n_jobs=threads)
     if name == "LogisticRegression":
         return LogisticRegression(C=0.1, max_iter=max_iter) if max_iter else LogisticRegression()
     if name == "SGDClassifier":
-        return SGDClassifier(average=True, max_iter=max_iter, tol=None, n_jobs=-1, random_state=0)
+        return SGDClassifier(
+            average=True, max_iter=max_iter, tol=None, n_jobs=threads, random_state=0
+        )
     if name == "LinearSVC":
         return LinearSVC(C=0.01, dual=True, max_iter=max_iter, random_state=0)
     if name == "Snap ML":
         import snapml
 
         return snapml.LogisticRegression(
-            regularizer=10, fit_intercept=True, max_iter=max_iter, n_jobs=cores, random_state=0
+            regularizer=10, fit_intercept=True, max_iter=max_iter, n_jobs=threads, random_state=0
         )
     from cyanure.estimators import Classifier
 
@@ -66,57 +78,88 @@ def contender(name: str, max_iter: int | None) -> Any:
         lambda_1=1e-4,
         fit_intercept=True,
         max_iter=max_iter,
-        n_threads=cores,
+        n_threads=threads,
         verbose=False,
     )
 
 
 @cache
-def data(centred: bool) -> tuple[np.ndarray, ...]:
+def data(form: str) -> tuple[np.ndarray, ...]:
     (X, y), (X_test, y_test) = sets.fashion("train"), sets.fashion("t10k")
     X, X_test = X / np.float32(255), X_test / np.float32(255)
-    if centred:
-        mean = X.mean(axis=0)
-        X, X_test = (X - mean).reshape(len(X), -1), (X_test - mean).reshape(len(X_test), -1)
+    if form != "raw":
+        mean, spreads = X.mean(axis=0), X.std(axis=0)
+        # Standardised pixels keep their total variance, so that the penalties mean the same.
+        gain = np.sqrt(np.mean(spreads**2)) / spreads if form == "standardised" else np.float32(1)
+        X, X_test = (((part - mean) * gain).reshape(len(part), -1) for part in (X, X_test))
     return X, y.astype(np.int64), X_test, y_test
 
 
-def measure(name: str, max_iter: int | None) -> Run:
-    X, y, X_test, y_test = data(name != OURS)
-    model = contender(name, max_iter)
-    with contextlib.redirect_stdout(io.StringIO()):
-        seconds = best_time(lambda: model.fit(X, y), repeats=3, budget=0.5)
-    return Run(max_iter, seconds, float(np.mean(np.ravel(model.predict(X_test)) == y_test)))
+def measure(name: str, max_iter: int | None, threads: int, repeats: int) -> Run:
+    X, y, X_test, y_test = data(RIVALS[name][0] if name in RIVALS else "raw")
+    model = contender(name, max_iter, threads)
+    with contextlib.redirect_stdout(io.StringIO()), threadpool_limits(threads):
+        seconds = best_time(lambda: model.fit(X, y), repeats, budget=1.5)
+        accuracy = float(np.mean(np.ravel(model.predict(X_test)) == y_test))
+    converged = name == OURS and model.n_iter_ < model.max_iter
+    return Run(max_iter, threads, seconds, accuracy, converged)
 
 
-def curve(name: str, budget: float) -> Iterator[Run]:
-    """Longer and longer runs, for about `budget` seconds. Past the goal, only long ones count."""
-    reached = 0
+def our_goal(run: Callable[[int], Run]) -> int | None:
+    """The `max_iter` from which every fit reaches the goal."""
+    max_iter = since = 1
+    while not run(max_iter).converged:
+        since = since if run(max_iter).accuracy >= GOAL else max_iter + 1
+        max_iter += 1
+    return since if run(max_iter).accuracy >= GOAL else None
+
+
+def rival_goal(run: Callable[[int], Run], high: int, exhausted: Callable[[], bool]) -> int | None:
+    """The first `max_iter` that reaches the goal, as does twice that if the budget can check it."""
+    low = 0  # the last that is known to fail
+    while True:
+        while run(high).accuracy < GOAL:
+            if exhausted():
+                return None
+            low, high = high, high + high // 2 + 1
+        while high - low > 1:
+            middle = max((low + high) // 2, high * 3 // 4)  # the first guess is near
+            low, high = (low, middle) if run(middle).accuracy >= GOAL else (middle, high)
+        if exhausted() or run(2 * high).accuracy >= GOAL:
+            return high
+        high *= 2
+
+
+def race(name: str, budget: float) -> tuple[Curve, Run | None]:
+    """All the runs, and the fastest at the goal's `max_iter` if it was reached."""
+    curve: Curve = {}
     with Process() as process:
-        for max_iter in ITERATIONS[name]:
-            if max_iter < 1.5 * reached:
-                continue
-            run = process.run(measure, name, max_iter, limit=max(budget, 12))
-            if run is None:
-                return
-            yield run
-            reached = max_iter if reached or run.accuracy >= GOAL else 0
-            budget -= run.seconds
-            if budget <= 0:
-                return
+
+        def run(max_iter: int) -> Run:
+            if max_iter not in curve:
+                curve[max_iter] = process.run(measure, name, max_iter, CORES, 1)
+            return curve[max_iter]
+
+        def exhausted() -> bool:
+            return sum(done.seconds for done in curve.values()) > budget
+
+        goal = our_goal(run) if name == OURS else rival_goal(run, RIVALS[name][1], exhausted)
+        if goal is None:
+            return curve, None
+        again = [process.run(measure, name, goal, threads, 5) for threads in {1, CORES}]
+    reached = [done for done in (curve[goal], *again) if done.accuracy >= GOAL]
+    return curve, min(reached, key=lambda done: done.seconds)
 
 
-def goal_rows(curves: dict[str, list[Run]]) -> Iterator[list[object]]:
-    first = {
-        name: next((r for r in runs if r.accuracy >= GOAL), None) for name, runs in curves.items()
-    }
-    ours = first.get(OURS)
-    for name, runs in curves.items():
-        run, last = first[name], runs[-1]
+def goal_rows(races: dict[str, tuple[Curve, Run | None]]) -> Iterator[list[object]]:
+    ours = races[OURS][1]
+    for name, (curve, run) in races.items():
+        last = curve[max(curve)]
         seconds, sign = (run.seconds, "") if run else (last.seconds, "> ")
         yield [
             name,
             run.max_iter if run else "not reached",
+            (run or last).threads,
             sign + duration(seconds),
             f"{sign}{seconds / ours.seconds:.1f}×" if ours else "",
             f"{last.accuracy:.2%} after {duration(last.seconds)}",
@@ -127,38 +170,40 @@ def default_rows() -> Iterator[list[object]]:
     runs = {}
     for name in (OURS, "LogisticRegression"):
         with Process() as process:
-            run = runs[name] = process.run(measure, name, None)
+            tried = [process.run(measure, name, None, threads, 1) for threads in {1, CORES}]
+        run = runs[name] = min(tried, key=lambda done: done.seconds)
         ratio = run.seconds / runs[OURS].seconds
         yield [f"{name}()", duration(run.seconds), f"{ratio:.1f}×", f"{run.accuracy:.2%}"]
 
 
-def draw(curves: dict[str, list[Run]]) -> None:
+def draw(curves: dict[str, Curve]) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     axes.axhline(100 * GOAL, color="0.6", linestyle=":", label=f"{GOAL:.1%}")
-    for (name, runs), marker in zip(curves.items(), "os^vDP"):
+    for (name, curve), marker in zip(curves.items(), "os^vDP"):
+        runs = [curve[max_iter] for max_iter in sorted(curve)]
         points = [run.seconds for run in runs], [100 * run.accuracy for run in runs]
         axes.plot(*points, marker=marker, markersize=4, linewidth=1 + (name == OURS), label=name)
-    axes.set(xscale="log", xlabel="Time of fit (s)", ylabel="Test accuracy (%)", ylim=(80, 85.2))
+    axes.set(xscale="log", xlabel="Time of fit (s)", ylabel="Test accuracy (%)", ylim=(82, 85))
     axes.set_title("Fashion-MNIST, 60,000 images")
     axes.set_xticks([0.1, 0.2, 0.5, 1, 2, 5, 10])
     axes.xaxis.set_major_formatter("{x:g}")
     axes.tick_params(axis="x", which="minor", labelbottom=False)
-    axes.legend(loc="lower left", bbox_to_anchor=(0.13, 0), fontsize="small")
+    axes.legend(loc="upper left", ncols=2, fontsize="small")
     figure.savefig(sets.DOCS / "images" / "fashion.png", dpi=120)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--budget", type=float, default=20, help="seconds for each contender")
+    parser.add_argument("--budget", type=float, default=8, help="seconds of search for a rival")
     budget = parser.parse_args().budget
-    curves = {name: runs for name in ITERATIONS if (runs := list(curve(name, budget)))}
-    header = ["Model", "max_iter", "Time", "Against ours", "Longest run"]
-    print_table(f"Time to {GOAL:.1%} test accuracy", header, goal_rows(curves))
+    races = {name: race(name, budget) for name in (OURS, *RIVALS)}
+    header = ["Model", "max_iter", "Threads", "Time", "Against ours", "Longest run"]
+    print_table(f"Time to a lasting {GOAL:.1%} test accuracy", header, goal_rows(races))
+    draw({name: curve for name, (curve, _) in races.items()})
     print_table("Default settings", ["Model", "Time", "Against ours", "Accuracy"], default_rows())
-    draw(curves)
 
 
 if __name__ == "__main__":

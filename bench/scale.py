@@ -1,24 +1,28 @@
-"""MatrixClassifier's memory and growth: python bench/scale.py [memory growth classes memmap]
+"""Memory and growth: python bench/scale.py [memory growth classes memmap default]
 
-For Linux. The memory map needs 3.5 GiB in the temporary folder, which TMPDIR can move.
+`default` fits MatrixClassifierCV to a memory map of ten copies of Fashion-MNIST, which should take
+at most 2 GiB beyond the file and ten times as long as one copy. The rest fit MatrixClassifier.
+For Linux. The memory maps need up to 3.5 GiB in the temporary folder, which TMPDIR can move.
 """
 
 import resource
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event, Thread
 
 import numpy as np
 import sets
 from timing import best_time, duration, extra_memory, in_process, print_table
 
-from csmat import MatrixClassifier
+from csmat import MatrixClassifier, MatrixClassifierCV
 from csmat._data.samples import Scaling
 from csmat._runtime.threads import Workers
 from csmat._solvers.shards import LocalSource, Query, Shard
 
-COPIES = 20
+COPIES, DEFAULT_COPIES = 20, 10
 SIZES = {
     "Base": (10_000, 400, 10),
     "Ten times the samples": (100_000, 400, 10),
@@ -86,19 +90,71 @@ def fit_mapped(path: Path, copies: int, limit: int) -> tuple[float, int, float]:
     return seconds, model.n_iter_, model.score(X_test, y_test)
 
 
-def memmap_rows() -> Iterator[list[object]]:
+@contextmanager
+def file_of(copies: int) -> Iterator[Path]:
     X = sets.fashion("train")[0].astype(np.float32)
     with TemporaryDirectory() as folder:
         path = Path(folder, "fashion.f32")
         with path.open("wb") as file:
-            for _ in range(COPIES):
+            for _ in range(copies):
                 X.tofile(file)
-        limit = path.stat().st_size // 3
-        runs = {copies: in_process(fit_mapped, path, copies, limit) for copies in (1, COPIES)}
+        yield path
+
+
+def memmap_rows() -> Iterator[list[object]]:
+    with file_of(COPIES) as path:
+        size = path.stat().st_size
+        runs = {copies: in_process(fit_mapped, path, copies, size // 3) for copies in (1, COPIES)}
     for copies, (seconds, n_iter, accuracy) in runs.items():
-        sizes = (f"{size / 2**30:.2f} GiB" for size in (copies * X.nbytes, limit))
+        sizes = gibibytes(size * copies / COPIES), gibibytes(size // 3)
         ratio = seconds / copies / runs[1][0]
         yield [copies, *sizes, duration(seconds), n_iter, f"{ratio:.2f}×", f"{accuracy:.2%}"]
+
+
+def gibibytes(n_bytes: float) -> str:
+    return f"{n_bytes / 2**30:.2f} GiB"
+
+
+@contextmanager
+def own_memory() -> Iterator[list[int]]:
+    """Readings of the process's resident bytes, less a file's pages, which Linux has no peak of."""
+    readings, done = [], Event()
+
+    def watch() -> None:
+        while not done.wait(0.01):
+            status = Path("/proc/self/status").read_text()
+            readings.append(1024 * int(status.split("RssAnon:")[1].split()[0]))
+
+    Thread(target=watch).start()
+    try:
+        yield readings
+    finally:
+        done.set()
+
+
+def fit_default(path: Path, copies: int) -> tuple[int, float, float]:
+    """The peak memory, time and test accuracy for the first copies in the file."""
+    y = np.tile(sets.fashion("train")[1], copies)
+    X, model = np.memmap(path, np.float32, "r", shape=(len(y), 28, 28)), MatrixClassifierCV()
+    with own_memory() as readings:
+        seconds = best_time(lambda: model.fit(X, y), repeats=1)
+    return max(readings), seconds, model.score(*sets.fashion("t10k"))
+
+
+def default_rows() -> Iterator[list[object]]:
+    times = []
+    with file_of(DEFAULT_COPIES) as path:
+        for copies in (1, DEFAULT_COPIES):
+            peak, seconds, accuracy = in_process(fit_default, path, copies)
+            times.append(seconds)
+            sizes = gibibytes(path.stat().st_size * copies / DEFAULT_COPIES), gibibytes(peak)
+            yield [
+                copies,
+                *sizes,
+                duration(seconds),
+                f"{seconds / times[0]:.1f}×",
+                f"{accuracy:.2%}",
+            ]
 
 
 def main(parts: list[str]) -> None:
@@ -114,7 +170,10 @@ def main(parts: list[str]) -> None:
     if "memmap" in parts:
         header = ["Copies", "Size", "RLIMIT_DATA", "Time", "Iterations", "Per sample", "Accuracy"]
         print_table("Fashion-MNIST from a memory map", header, memmap_rows())
+    if "default" in parts:
+        header = ["Copies", "Size", "Memory beyond the file", "Time", "Against one", "Accuracy"]
+        print_table("MatrixClassifierCV from a memory map", header, default_rows())
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["memory", "classes", "growth", "memmap"])
+    main(sys.argv[1:] or ["memory", "classes", "growth", "memmap", "default"])

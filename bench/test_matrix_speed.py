@@ -47,3 +47,12 @@ def test_predict_one(benchmark: Any, images: Any, model: MatrixClassifier) -> No
 def test_logistic_regression_predict_one(benchmark: Any, images: Any) -> None:
     X, y = images[0][:1000].reshape(1000, -1), images[1][:1000]
     assert benchmark(LogisticRegression().fit(X, y).predict, X[:1]) == y[:1]
+
+
+@pytest.mark.benchmark(group="50,000 x 20")
+@pytest.mark.parametrize("n_classes", [2, 5])
+@pytest.mark.parametrize("estimator", [MatrixClassifier, LogisticRegression])
+def test_predict_a_narrow_table(benchmark: Any, estimator: type, n_classes: int) -> None:
+    y = np.arange(50_000) % n_classes
+    X = np.random.default_rng(0).normal(size=(len(y), 20)) + 4 * np.eye(20)[y]
+    assert np.mean(benchmark(estimator().fit(X[:1000], y[:1000]).predict, X) == y) > 0.9

@@ -8,7 +8,7 @@ from .._data.samples import Scaling
 from .._runtime.memory import require_memory
 from . import in_memory
 from .lbfgs import Progress, minimise
-from .shards import LocalSource, Rows, Shard, Shards, ThinnedShards
+from .shards import LocalSource, Rows, Shard, Shards, thinned
 from .smoothing import Smoothing
 from .streaming import Convex, LowRank, Problem
 
@@ -165,8 +165,8 @@ def _coarse_start(problem: Problem, model: np.ndarray, progress: Progress) -> np
     mass, squares = problem.source.total(Shard.masses)
     if mass**2 < needed * squares:
         return model
-    thinned = ThinnedShards(problem.source, COARSE_STEP)
-    coarse = replace(problem, source=thinned, alpha=COARSE_ALPHA * problem.alpha)
+    part = thinned(problem.source, COARSE_STEP)
+    coarse = replace(problem, source=part, alpha=COARSE_ALPHA * problem.alpha)
     return _stream(coarse, model, Progress(ROUGH_TOL, COARSE_ITERATIONS, progress.workers.silent()))
 
 

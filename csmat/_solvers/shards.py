@@ -192,15 +192,20 @@ def _on_piece(call: Callable[..., Total], arguments: tuple, chunk: Any, rest: Sh
     return reduce(add, (call(shard, *arguments) for shard in whole.split()))
 
 
-class ThinnedShards:
-    """Every `step`-th sample of another source."""
+def thinned(source: Shards, step: int) -> Shards:
+    """Every `step`-th sample. Local ones are split anew, into fewer parts."""
+    if isinstance(source, LocalSource):
+        return LocalSource(source.whole.thinned(step), source.workers)
+    return _Thinned(source, step)
 
+
+class _Thinned:
     def __init__(self, source: Shards, step: int) -> None:
         self.source, self.step, self.n_samples = source, step, source.n_samples // step
 
     def total(self, call: Callable[..., Total], *arguments: Any) -> Total:
-        return self.source.total(on_thinned, self.step, call, *arguments)
+        return self.source.total(_on_thinned, self.step, call, *arguments)
 
 
-def on_thinned(shard: Shard, step: int, call: Callable[..., Total], *arguments: Any) -> Total:
+def _on_thinned(shard: Shard, step: int, call: Callable[..., Total], *arguments: Any) -> Total:
     return call(shard.thinned(step), *arguments)

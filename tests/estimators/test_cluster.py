@@ -133,6 +133,16 @@ def test_a_bounded_sample_of_rows_is_drawn_whatever_the_chunks(client, passes, m
     assert_allclose(*drawn, atol=1e-6)
 
 
+def test_the_coarse_start_takes_the_same_samples_whatever_the_chunks(client, monkeypatch):
+    monkeypatch.setattr("csmat._solvers.hinge.NEWTON_UNKNOWNS", 0)
+    monkeypatch.setattr("csmat._solvers.hinge.DUAL_ROWS", 0)
+    cold = MatrixClassifier().fit(X, Y).objective_[0]
+    monkeypatch.setattr("csmat._solvers.hinge.MEMORY_VALUES", 0)
+    local, remote = (MatrixClassifier().fit(data, Y).objective_[0] for data in (X, chunked(X)))
+    assert remote == pytest.approx(local, rel=1e-5)
+    assert local != pytest.approx(cold, rel=1e-3)
+
+
 def test_a_pass_has_one_task_per_thread(client, passes):
     MatrixClassifier().fit(chunked(X, 30), Y)
     used = passes[-1][0].cluster

@@ -304,9 +304,9 @@ def test_uneven_weights_and_heavy_tails_stream_to_newtons_optimum(weights, monke
 @pytest.mark.parametrize("weights", UNEVEN)
 def test_only_data_that_is_large_by_weight_starts_from_a_part(weights, monkeypatch):
     X, y = blobs(6000, (8, 8), 7)
-    parts, thin = [], hinge.ThinnedShards
+    parts, thin = [], hinge.thinned
     monkeypatch.setattr(hinge, "MEMORY_VALUES", 0)
-    monkeypatch.setattr(hinge, "ThinnedShards", lambda *given: parts.append(1) or thin(*given))
+    monkeypatch.setattr(hinge, "thinned", lambda *given: parts.append(1) or thin(*given))
     MatrixClassifier(alpha=100).fit(X, y, UNEVEN[weights](len(y)))
     assert bool(parts) == (weights == "even")
 
