@@ -20,7 +20,7 @@ from timing import best_time, duration, extra_memory, in_process, print_table
 from csmat import MatrixClassifier, MatrixClassifierCV
 from csmat._data.samples import Scaling
 from csmat._runtime.threads import Workers
-from csmat._solvers.shards import LocalSource, Query, Shard
+from csmat._solvers.shards import LocalShards, Query, Shard
 
 COPIES, DEFAULT_COPIES = 20, 10
 SIZES = {
@@ -66,8 +66,8 @@ def time_pass(n: int, width: int, n_classes: int) -> float:
     scaling = Scaling(np.zeros(width), np.ones(width))
     query = Query(scaling, 0.3 * (means[:-1, 0] - means[-1, 0]), np.zeros(n_classes))
     with Workers() as workers:
-        source = LocalSource(Shard(X, y, np.ones(n), 1 - np.eye(n_classes), False), workers)
-        return best_time(lambda: source.total(Shard.sums, query), repeats=30, budget=0.5)
+        shards = LocalShards(Shard(X, y, np.ones(n), 1 - np.eye(n_classes), False), workers)
+        return best_time(lambda: shards.total(Shard.sums, query), repeats=30, budget=0.5)
 
 
 def growth_rows() -> Iterator[list[object]]:

@@ -12,6 +12,7 @@ from .._runtime.threads import Workers
 # A slice is the unit of threading. Its size depends on the data alone, so results do not depend
 # on the threads, and it is small enough for a prompt Ctrl-C.
 SLICE_VALUES = 2**22
+THREADED_PRODUCTS = 2**18  # fewer take less time than limiting the threads of BLAS does
 NATIVE = tuple(np.dtype(code) for code in "Bfd")
 
 
@@ -20,6 +21,14 @@ def slices(n: int, width: int, values: int = SLICE_VALUES) -> list[slice]:
     count = -(-n * width // values)
     count = min(count + (count % 2 and count > 1), n)
     return [slice(n * part // count, n * (part + 1) // count) for part in range(count)]
+
+
+def reading_cost(width: int, n_scores: int) -> int:
+    """The time to score one sample, in values read.
+
+    As measured, 32 products take as long as one read, and handling a score as long as 16.
+    """
+    return width * (1 + n_scores // 32) + 16 * n_scores
 
 
 def readable(samples: np.ndarray) -> np.ndarray:
@@ -139,10 +148,10 @@ def linear_scores(
         if not Reader(readable(samples[part])).scores(weights, intercepts, out[part]):
             refuse_non_finite(samples[part])
 
-    if len(samples) * weights.size < 2**18:
+    if len(samples) * weights.size < THREADED_PRODUCTS:
         score(slice(None))
     else:
         with Workers(n_jobs) as workers:
-            cost = weights.shape[1] * (1 + len(weights) // 16) + 4 * len(weights)
+            cost = reading_cost(weights.shape[1], len(weights))
             list(workers.map(score, slices(len(samples), cost)))
     return out

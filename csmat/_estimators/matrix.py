@@ -19,7 +19,7 @@ from .._data.validation import (
 from .._runtime.threads import Workers
 from .._solvers import hinge
 from .._solvers.lbfgs import Progress
-from .._solvers.shards import LocalSource, Shard, Shards
+from .._solvers.shards import LocalShards, Shard, Shards
 from .._solvers.smoothing import Smoothing
 from .base import (
     NEVER,
@@ -67,11 +67,14 @@ class MatrixClassifier(Classifier):
         Give every row of the centred samples the same size, and the samples a mean squared norm
         of 1, so that units do not matter.
     tol : float, default=5e-4
-        The share by which the objective may exceed its optimum. Small problems are solved exactly.
+        Roughly the share by which the objective may exceed its optimum. Small problems are solved
+        exactly, and up to 2,000 samples a duality gap checks it. Larger ones, ``rank`` and Dask
+        arrays stop when the last fifth of the run gained less than this share, which is no bound.
     max_iter : int, default=1000
         Stop with a ``ConvergenceWarning`` after this many iterations.
     warm_start : bool, default=False
-        Start from the last fit, if it had the same classes and shape.
+        Start from the last fit, if it had the same classes and shape. With ``rank``, a start whose
+        factors have vanished, as under a very large ``alpha``, gives way to a fresh fit.
     n_jobs : int, optional
         Threads. By default, the cores that the process may use, and one inside a parallel search.
         Results do not depend on it.
@@ -144,9 +147,9 @@ class MatrixClassifier(Classifier):
             tol = check_number(self.tol, "tol", zero=True)
             progress = Progress(tol, check_count(self.max_iter, "max_iter"), workers)
             data = X, y, sample_weight, sample_cost
-            training, dtype, source = self._read_training(*data, workers, stack)
+            training, dtype, shards = self._read_training(*data, workers, stack)
             weights, intercepts = hinge.fit(
-                source,
+                shards,
                 int(training.present.sum()),
                 dtype,
                 self._settings(training.sample_shape),
@@ -206,7 +209,7 @@ class MatrixClassifier(Classifier):
             return outline, X.dtype, shards
         training = Training.read(X, y, sample_weight, self.shape)
         whole = _shard(self._class_regrets(training, sample_cost), training, sample_cost)
-        return training, training.samples.dtype, LocalSource(whole, workers)
+        return training, training.samples.dtype, LocalShards(whole, workers)
 
     def _class_regrets(self, training: "Training | Outline", sample_cost: Any) -> np.ndarray | None:
         """A row for each class that has weight, unless `sample_cost` replaces them."""

@@ -14,7 +14,7 @@ from .._solvers import hinge
 from .._solvers.in_memory import Dual
 from .._solvers.lbfgs import Progress
 from .._solvers.ridge import DualRidge, validate_on
-from .._solvers.shards import LocalSource, Shard, Shards
+from .._solvers.shards import LocalShards, Shard, Shards
 from .._solvers.smoothing import Smoothing
 from .._solvers.streaming import Problem
 from .heads import Head
@@ -96,7 +96,7 @@ class HingeHeads:
         shards: Shards = _MappedShards(mapped, whole)
         if mapped.features is np.asarray and isinstance(mapped.source, ArraySource):
             matrices = mapped.source.samples.reshape(-1, *smoothing.shape)
-            shards = LocalSource(replace(whole, samples=matrices), workers)
+            shards = LocalShards(replace(whole, samples=matrices), workers)
         return Problem(shards, scaling, smoothing, folds.n_classes, 1.0, alpha, np.float32, workers)
 
 

@@ -8,7 +8,7 @@ from .._data.samples import Scaling
 from .._runtime.memory import require_memory
 from . import in_memory
 from .lbfgs import Progress, minimise
-from .shards import LocalSource, Rows, Shard, Shards, thinned
+from .shards import LocalShards, Rows, Shard, Shards, thinned
 from .smoothing import Smoothing
 from .streaming import Convex, LowRank, Problem
 
@@ -41,7 +41,7 @@ class Settings:
 
 
 def fit(
-    source: Shards,
+    shards: Shards,
     n_classes: int,
     dtype: np.dtype,
     settings: Settings,
@@ -49,7 +49,7 @@ def fit(
     start: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Flat weights and intercepts in the input's units, which is also the form of `start`."""
-    problem, total_weight = _pose(source, n_classes, dtype, settings, progress)
+    problem, total_weight = _pose(shards, n_classes, dtype, settings, progress)
     scaling, smoothing = problem.scaling, problem.smoothing
     model = np.zeros((n_classes, problem.width + 1))
     if start is not None:
@@ -69,7 +69,7 @@ def fit(
 
 
 def _pose(
-    source: Shards, n_classes: int, dtype: np.dtype, settings: Settings, progress: Progress
+    shards: Shards, n_classes: int, dtype: np.dtype, settings: Settings, progress: Progress
 ) -> tuple[Problem, float]:
     """The problem on scaled samples, and their total weight."""
     d1, d2 = settings.smoothing.shape
@@ -78,7 +78,7 @@ def _pose(
         f"A model of {n_classes} classes with {d1 * d2} weights each",
         "Downsample the samples or merge classes.",
     )
-    moments, mass = source.total(Shard.moments), float(source.total(Shard.masses)[0])
+    moments, mass = shards.total(Shard.moments), float(shards.total(Shard.masses)[0])
     if mass == 0:
         raise ValueError("sample_cost has no positive regret: make some error cost more than 0.")
     scaling, norm = Scaling.of(moments, d1, dtype, settings.scale).to_unit_norm(moments)
@@ -90,7 +90,7 @@ def _pose(
         or d1 * d2 * n_classes < FLOAT32_WEIGHTS
     )
     problem = Problem(
-        source,
+        shards,
         scaling,
         settings.smoothing,
         n_classes,
@@ -125,8 +125,8 @@ def solve_convex(
     problem: Problem, model: np.ndarray, progress: Progress, first_alpha: float = 0.0
 ) -> np.ndarray:
     """In memory if the problem is small, and by passes over the samples for what is then left."""
-    if isinstance(problem.source, LocalSource):
-        model = _solve_small(problem, problem.source.whole, model, progress)
+    if isinstance(problem.shards, LocalShards):
+        model = _solve_small(problem, problem.shards.whole, model, progress)
     if not progress.finished and not model.any():
         model = _coarse_start(problem, model, progress)
     model = _lower_alpha(problem, model, progress, first_alpha)
@@ -159,14 +159,14 @@ def _lower_alpha(
 def _coarse_start(problem: Problem, model: np.ndarray, progress: Progress) -> np.ndarray:
     """The first steps mostly find which pairs are active, which a part of large data shows too."""
     needed = max(COARSE_STEP * model.size // 2, MEMORY_VALUES // problem.width)
-    if problem.source.n_samples < needed:
+    if problem.shards.n_samples < needed:
         return model
     # A few heavy samples are not large data, and thinning would miss them: count as Kish does.
-    mass, squares = problem.source.total(Shard.masses)
+    mass, squares = problem.shards.total(Shard.masses)
     if mass**2 < needed * squares:
         return model
-    part = thinned(problem.source, COARSE_STEP)
-    coarse = replace(problem, source=part, alpha=COARSE_ALPHA * problem.alpha)
+    part = thinned(problem.shards, COARSE_STEP)
+    coarse = replace(problem, shards=part, alpha=COARSE_ALPHA * problem.alpha)
     return _stream(coarse, model, Progress(ROUGH_TOL, COARSE_ITERATIONS, progress.workers.silent()))
 
 

@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from .._data.samples import Moments, Scaling, readable, slices
+from .._data.samples import Moments, Scaling, readable, reading_cost, slices
 from .._data.sources import Total
-from .._data.validation import check_samples
 from .._runtime.threads import Workers
 
 if TYPE_CHECKING:
     from .._data.cluster import Cluster
 
-GOLDEN_RATIO = 0.6180339887498949
+GOLDEN_RATIO = 0.6180339887498949  # its multiples fall in step with no pattern in the rows
+HALVED_COST = 2**20  # from here on, a second thread pays even for what would be one slice
+CONVERTED_VALUES = 2**24  # up to here, a type that the kernels do not read is converted once
 
 
 @dataclass(frozen=True)
@@ -95,9 +96,9 @@ class Shard:
     def split(self) -> list["Shard"]:
         """Parts of a size for one thread."""
         n_classes = self.regrets.shape[1]
-        cost = self.samples[0].size * (1 + n_classes // 32) + 16 * n_classes
+        cost = reading_cost(self.samples[0].size, n_classes)
         parts = slices(len(self.samples), cost)
-        if len(parts) == 1 and len(self.samples) * cost > 2**20:
+        if len(parts) == 1 and len(self.samples) * cost > HALVED_COST:
             parts = slices(len(self.samples), cost, len(self.samples) * cost - 1)
         return [self[part] for part in parts]
 
@@ -161,14 +162,11 @@ class Shards(Protocol):
         """The sum of call(shard, *arguments) over the shards."""
 
 
-class LocalSource:
+class LocalShards:
     """Data in this process, passed over by its threads."""
 
-    CONVERT_BYTES = 2**27
-
     def __init__(self, whole: Shard, workers: Workers) -> None:
-        if 8 * whole.samples.size <= self.CONVERT_BYTES:
-            # A type that the kernels do not read is otherwise converted anew in each pass.
+        if whole.samples.size <= CONVERTED_VALUES:
             whole = replace(whole, samples=readable(whole.samples))
         self.whole, self.workers, self.n_samples = whole, workers, len(whole.samples)
         self.shards = whole.split()
@@ -188,23 +186,23 @@ class ClusterShards:
 
 
 def _on_piece(call: Callable[..., Total], arguments: tuple, chunk: Any, rest: Shard) -> Total:
-    whole = replace(rest, samples=check_samples(chunk).reshape(-1, *rest.samples.shape[1:]))
+    whole = replace(rest, samples=np.asarray(chunk).reshape(-1, *rest.samples.shape[1:]))
     return reduce(add, (call(shard, *arguments) for shard in whole.split()))
 
 
-def thinned(source: Shards, step: int) -> Shards:
+def thinned(shards: Shards, step: int) -> Shards:
     """Every `step`-th sample. Local ones are split anew, into fewer parts."""
-    if isinstance(source, LocalSource):
-        return LocalSource(source.whole.thinned(step), source.workers)
-    return _Thinned(source, step)
+    if isinstance(shards, LocalShards):
+        return LocalShards(shards.whole.thinned(step), shards.workers)
+    return _Thinned(shards, step)
 
 
 class _Thinned:
-    def __init__(self, source: Shards, step: int) -> None:
-        self.source, self.step, self.n_samples = source, step, source.n_samples // step
+    def __init__(self, shards: Shards, step: int) -> None:
+        self.shards, self.step, self.n_samples = shards, step, shards.n_samples // step
 
     def total(self, call: Callable[..., Total], *arguments: Any) -> Total:
-        return self.source.total(_on_thinned, self.step, call, *arguments)
+        return self.shards.total(_on_thinned, self.step, call, *arguments)
 
 
 def _on_thinned(shard: Shard, step: int, call: Callable[..., Total], *arguments: Any) -> Total:

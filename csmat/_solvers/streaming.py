@@ -46,9 +46,9 @@ FACTOR_RENEWAL = Renewal(4, 25, 0.5)
 
 @dataclass(frozen=True)
 class Problem:
-    """Minimise pair_scale * (the source's loss) + alpha * penalty, with passes in `dtype`."""
+    """Minimise pair_scale * (the shards' loss) + alpha * penalty, with passes in `dtype`."""
 
-    source: Shards
+    shards: Shards
     scaling: Scaling
     smoothing: Smoothing
     n_classes: int
@@ -73,7 +73,7 @@ class Loss:
         problem = self.problem
         weights = problem.smoothing.restore_weights(model[:-1, :-1] - model[-1, :-1])
         self.query = Query(problem.scaling, weights.astype(problem.dtype), model[:, -1].copy())
-        sums = problem.source.total(Shard.sums, self.query)
+        sums = problem.shards.total(Shard.sums, self.query)
         self.mass = sums.mass * problem.pair_scale
         gradient = np.empty_like(model)
         gradient[:-1, :-1] = problem.smoothing.whiten(sums.gradient)
@@ -90,15 +90,15 @@ class Loss:
         problem = self.problem
         wanted = min(max(wanted, FEWEST_ROWS), SAMPLE_VALUES // problem.width + 1)
         query, draw = self.query, None
-        if problem.source.n_samples > wanted:
+        if problem.shards.n_samples > wanted:
             degrees = _degrees(self.mass) * problem.n_classes
             rates = np.divide(wanted * problem.pair_scale, degrees, out=degrees, where=degrees > 0)
-            draw = Draw(rates, wanted / problem.source.n_samples, by_length)
-        if problem.source.n_samples <= SHRUNKEN_ROWS * wanted:
+            draw = Draw(rates, wanted / problem.shards.n_samples, by_length)
+        if problem.shards.n_samples <= SHRUNKEN_ROWS * wanted:
             # A shrunken model also marks the pairs that the next steps may make active. Their
             # number is not known beforehand, so this is for data of a bounded size.
             query = Query(query.scaling, SHRINK * query.weights, SHRINK * query.intercepts)
-        parts = problem.source.total(Shard.active_rows, query, draw)
+        parts = problem.shards.total(Shard.active_rows, query, draw)
         self.sampled_mass = self.mass
         return Rows(
             problem.smoothing.whiten(np.concatenate([part.values for part in parts])),

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 import csmat
 from csmat import MatrixClassifier
-from csmat._solvers.shards import ClusterShards, LocalSource, Shard
+from csmat._solvers.shards import ClusterShards, LocalShards, Shard
 
 distributed = pytest.importorskip("distributed")
 
@@ -46,11 +46,11 @@ def assert_same_model(model, expected):
 
 @pytest.fixture
 def passes(monkeypatch):
-    """(source, call, result) for each pass over a cluster."""
+    """(shards, call, result) for each pass over a cluster."""
     seen, total = [], ClusterShards.total
 
-    def recorded(source, call, *arguments):
-        seen.append((source, call, total(source, call, *arguments)))
+    def recorded(shards, call, *arguments):
+        seen.append((shards, call, total(shards, call, *arguments)))
         return seen[-1][-1]
 
     monkeypatch.setattr(ClusterShards, "total", recorded)
@@ -115,14 +115,14 @@ def test_a_bounded_sample_of_rows_is_drawn_whatever_the_chunks(client, passes, m
     random = np.random.default_rng(1)
     y = random.integers(2, size=40_000)
     samples = random.normal(size=(len(y), 3)) + y[:, None]
-    total = LocalSource.total
+    total = LocalShards.total
 
-    def recorded(source, call, *arguments):
-        passes.append((source, call, total(source, call, *arguments)))
+    def recorded(shards, call, *arguments):
+        passes.append((shards, call, total(shards, call, *arguments)))
         return passes[-1][-1]
 
     monkeypatch.setattr("csmat._solvers.hinge.NEWTON_PAIRS", 0)
-    monkeypatch.setattr(LocalSource, "total", recorded)
+    monkeypatch.setattr(LocalShards, "total", recorded)
     drawn = []
     for data in (samples, chunked(samples, (7, 25_000, 14_993))):
         passes.clear()
@@ -289,10 +289,10 @@ def lose_workers(lose_holders, monkeypatch, *futures):
     """
     lost, numbers, total = set(), count(1), ClusterShards.total
 
-    def interrupted(source, call, *arguments):
+    def interrupted(shards, call, *arguments):
         if next(numbers) == 7:
-            lost.update(lose_holders(source.cluster.pieces[0].arrays[0], *futures))
-        return total(source, call, *arguments)
+            lost.update(lose_holders(shards.cluster.pieces[0].arrays[0], *futures))
+        return total(shards, call, *arguments)
 
     monkeypatch.setattr(ClusterShards, "total", interrupted)
     return lost
