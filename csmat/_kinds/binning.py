@@ -16,6 +16,7 @@ from .._kernels.trees import bin_columns
 GAP = 255
 MOST_BINS = 254  # with the gap, LightGBM's limit for features of one byte
 SIDE = (POOLED + 1) // 2  # an edge is the mean of this many values on each side of it
+FINENESS = 1, 1.15, 1.3, 1.5, 1.75, 2, 2.5, 3, 4, 6
 FEW_LEVELS = 20  # ordering so few categories by their own labels hardly overfits
 INNER_FOLDS = 5
 PRIOR_ROWS = 10  # imagined rows of average label, which steady a rare category's mean
@@ -28,17 +29,29 @@ def _tails_whole(values: Values) -> np.ndarray:
     return table.astype(np.float32) if table.dtype == np.uint8 else table
 
 
+def _thinned(counts: np.ndarray, bins: int) -> np.ndarray:
+    """After which of the distinct values, with these counts, a bin should end."""
+    # A common value fills one bin, and leaves the others to the rest.
+    filled = np.minimum(counts, counts.sum() / bins).cumsum()
+    # Bins narrow towards the tails, where rare classes tend to begin.
+    scale = np.arcsin(np.sqrt(filled / filled[-1])) * (2 / np.pi)
+    ends = np.empty(0, np.intp)
+    # No value is split, so a finer grid may still fit. Rules often turn on one exact value.
+    for fineness in FINENESS:
+        finer = np.flatnonzero(np.diff(np.floor(scale * (bins - 1) * fineness), prepend=0))
+        if len(finer) >= bins:
+            break
+        ends = finer
+    return ends
+
+
 def pooled_edges(values: np.ndarray, bins: int) -> np.ndarray:
     """Ascending edges that part the values into at most `bins`."""
     ordered = np.sort(values).astype(float)
     steps = np.flatnonzero(ordered[1:] > ordered[:-1]) + 1
     steps = steps[(steps >= POOLED) & (steps <= len(ordered) - POOLED)]
     if len(steps) >= bins:
-        # A common value fills one bin, and leaves the others to the rest.
-        filled = np.minimum(np.diff(steps, prepend=0), len(ordered) / bins).cumsum()
-        # Bins narrow towards the tails, where rare classes tend to begin.
-        shares = np.sin(np.pi / 2 * np.arange(1, bins) / bins) ** 2
-        steps = steps[np.searchsorted(filled, filled[-1] * shares)]
+        steps = steps[_thinned(np.diff(steps, prepend=0), bins)]
     around = ordered[steps[:, None] + np.arange(-SIDE, SIDE)]
     return np.unique((around / (2 * SIDE)).sum(axis=1))
 
