@@ -19,6 +19,7 @@ MOST_ROUNDS = 200
 FEWEST_ROUNDS = 4
 TREES = 300, 2_000  # a fit may have one tree per sample, within these bounds
 TRIAL_ROUNDS, TRIAL_TREES = 24, 100  # on the race's draw, which only asks how trees compare
+TRIAL_ROWS = 5_000
 HIGHEST_RATE = 0.4  # Newton steps overshoot beyond it
 LEAF_ROWS = 10_000  # above this, leaves grow in number with the root of the rows
 MOST_LEAVES = 64
@@ -65,7 +66,7 @@ class Budget:
         # Many classes pay for their trees half in rows and half in rounds.
         rows = min(ROUND_WORK / row_work * per_round**0.5, ROUND_WORK / width / n_fits)
         rows = min(max(rows, FEWEST_DRAWN), n)
-        if n < task.options.n_samples / 2:
+        if n < min(task.options.n_samples / 2, TRIAL_ROWS):
             rounds = min(TRIAL_ROUNDS, TRIAL_TREES / per_round)
         else:
             rounds = min(MOST_ROUNDS, np.clip(n, *TREES) / per_round, TOTAL_WORK / rows / row_work)
