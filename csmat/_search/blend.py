@@ -16,7 +16,7 @@ LEAST_SHARE = 0.04  # a smaller one does not pay for its features at prediction
 # A trial's first share rises with this power of how far its margins clear zero. Unlike the loss,
 # that still tells trials apart when none of them errs.
 CLEARANCE_POWER = 6
-LUCK = 3.0  # the nats that the best of many trials gains over the class frequencies by chance
+LUCK = 4.5  # the nats that the best of many trials gains over the class frequencies by chance
 
 
 @dataclass(eq=False)
@@ -106,8 +106,10 @@ def _worth(calibrator: Calibrator, scores: np.ndarray, groups: np.ndarray) -> fl
     own = calibrator.centred(scores)[codes, np.arange(m)]
     own -= (np.bincount(codes, own) / np.maximum(np.bincount(codes), 1))[codes]
     cells = np.unique(groups[calibrator.positions] * len(scores) + codes, return_inverse=True)[1]
-    independent = own @ own
-    return float(min(independent / (np.square(np.bincount(cells, own)).sum() or 1), 1)) or 1.0
+    # The class means came from these cells too, which makes them look more alike than they are.
+    freedom = max(1 - len(scores) / (cells.max() + 1), 0.5)
+    alike = np.square(np.bincount(cells, own)).sum()
+    return float(min(freedom * (own @ own) / alike, 1)) if alike and cells.max() + 1 < m else 1.0
 
 
 def _doubted(fitted: Calibration, calibrator: Calibrator, worth: float) -> Calibration:
@@ -117,7 +119,7 @@ def _doubted(fitted: Calibration, calibrator: Calibrator, worth: float) -> Calib
     shares = calibrator.weighted_targets.sum(axis=1)
     shares = shares[shares > 0]
     gain = -shares @ np.log(shares / shares.sum()) - fitted.loss * shares.sum()
-    evidence = max(gain * worth, 1e-3) ** 3
-    belief = evidence / (evidence + LUCK**3)
+    evidence = max(gain * worth, 1e-3) ** 4
+    belief = evidence / (evidence + LUCK**4)
     biases = belief * fitted.biases + (1 - belief) * calibrator.log_priors
     return replace(fitted, weights=belief * fitted.weights, biases=biases)
