@@ -39,7 +39,7 @@ class Prototypes:
             sizes, ordered = np.diff(starts, append=len(order)), points[order]
             means = np.add.reduceat(ordered, starts) / sizes[:, None].astype(points.dtype)
             if sizes.max() < 2 * POOLED:
-                return Prototypes(means, codes[order[starts]])
+                return Prototypes(_even_means(ordered, starts, sizes), codes[order[starts]])
             cells = np.arange(len(starts)).repeat(sizes)
             ordered -= means[cells]
             farthest = np.lexsort((-np.einsum("ij,ij->i", ordered, ordered), cells))[starts]
@@ -54,6 +54,14 @@ class Prototypes:
         same = codes[:, None] == self.codes
         nearest = squares.min(axis=1, where=same | ~same.any(axis=1)[:, None], initial=np.inf)
         return np.log(np.maximum(nearest + np.einsum("ij,ij->i", points, points), 0) + NEAR)
+
+
+def _even_means(points: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Of runs of points. One that lies far out weighs less, or it would show through the mean."""
+    norms = np.sqrt(np.einsum("ij,ij->i", points, points) + NEAR)
+    usual = np.exp(np.add.reduceat(np.log(norms), starts) / sizes).astype(points.dtype)
+    weights = np.minimum(usual.repeat(sizes) / norms, 1)[:, None]
+    return np.add.reduceat(points * weights, starts) / np.add.reduceat(weights, starts)
 
 
 @dataclass(frozen=True)
