@@ -38,7 +38,9 @@ def write(path: str | os.PathLike[str], fields: dict[str, Any], arrays: Arrays) 
         archive.writestr(ZipInfo(HEADER), json.dumps(header, allow_nan=False))
         for name, array in arrays.items():
             with archive.open(ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+                npy.write_array(
+                    member, np.asarray(array, order="C"), version=(1, 0), allow_pickle=False
+                )
 
 
 @contextmanager
