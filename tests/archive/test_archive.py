@@ -1,25 +1,22 @@
-"""Saved models come back whole, old files keep opening, and bad files are refused."""
+"""Saved models come back whole, and a file is written whole or not at all."""
 
-import copy
-import json
 import os
 import pickle
-import re
 import stat
 import subprocess
 import sys
-import tracemalloc
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from decimal import Decimal
-from io import BytesIO
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import zoo
+from files import MODELS
 from numpy.lib import format as npy
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
@@ -36,8 +33,6 @@ from csmat import (
     save,
 )
 
-MODELS = Path(__file__).parents[1] / "models"
-FIXTURES = sorted(MODELS.glob("format-*/*.csmat"))
 SMALL = MODELS / "format-1" / "matrix.csmat"
 ESTIMATORS = [
     MHKS(tol=1e-2),
@@ -78,35 +73,13 @@ def assert_same(actual, expected):
     elif isinstance(expected, list | tuple):
         for pair in zip(actual, expected, strict=True):
             assert_same(*pair)
-    elif is_dataclass(expected) or hasattr(expected, "get_params"):
+    elif is_dataclass(expected):  # without what it has cached
+        for field in fields(expected):
+            assert_same(getattr(actual, field.name), getattr(expected, field.name))
+    elif hasattr(expected, "get_params"):
         assert_same(vars(actual), vars(expected))
     else:
         assert actual == expected or (actual != actual and expected != expected)
-
-
-def unpack(path):
-    with np.load(path) as archive:
-        members = dict(archive)
-    return json.loads(members.pop("csmat.json")), members
-
-
-def pack(path, header, arrays, compression=ZIP_STORED):
-    """Write an archive with right checksums, whatever it holds. Bytes go in as they are."""
-    with ZipFile(path, "w", compression) as archive:
-        archive.writestr("csmat.json", header if isinstance(header, str) else json.dumps(header))
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w") as member:
-                member.write(array) if isinstance(array, bytes) else np.save(member, array)
-    return path
-
-
-def expectation(fixture):
-    return json.loads(fixture.with_suffix(".json").read_text())
-
-
-def samples_for(model, rows):
-    names = getattr(model, "feature_names_in_", None)
-    return np.array(rows) if names is None else pd.DataFrame(rows, columns=names)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda model: type(model).__name__)
@@ -121,6 +94,60 @@ def test_a_loaded_model_is_the_saved_one(estimator, case, path):
     for twin in (loaded, pickle.loads(pickle.dumps(model)), pickle.loads(pickle.dumps(loaded))):
         assert_same(twin.decision_function(X), model.decision_function(X))
         assert_same(twin.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(("kind", "form"), zoo.CASES)
+def test_every_kind_and_form_comes_back_with_identical_outputs(kind, form, path):
+    model, X = zoo.fitted(kind, form), zoo.samples(form, seed=1)[:9]
+    loaded, contents = reloaded(model, path), path.read_bytes()
+    assert vars(loaded).keys() == vars(model).keys()
+    assert_same(*({k: v for k, v in vars(m).items() if k[0] != "_"} for m in (loaded, model)))
+    for twin in loaded, pickle.loads(pickle.dumps(model)):
+        assert_same(twin.decision_function(X), model.decision_function(X))
+        assert_same(twin.familiarity(X), model.familiarity(X))
+    save(loaded, path)
+    assert path.read_bytes() == contents
+
+
+@pytest.mark.parametrize("unseen", [{"wasp": 0.2}, pd.Series({"bee": 0.1})], ids=["new", "known"])
+def test_unseen_classes_come_back(unseen, path):
+    model, X = zoo.fit("auto", zoo.samples("numbers"), unseen=unseen), zoo.samples("numbers", 1)
+    loaded = reloaded(model, path)
+    assert_same((loaded.unseen, loaded.classes_), (dict(unseen), model.classes_))
+    assert_same(loaded.predict_proba(X), model.predict_proba(X))
+
+
+ACTIONS = {"label": ["émeu", "ant", "bee"], "ant": [9, 0, 2], "ask": [0.6] * 3, "bee": [3, 1, 0]}
+
+
+@pytest.mark.filterwarnings("ignore:cost has no column")
+@pytest.mark.parametrize(
+    "cost",
+    [
+        pd.DataFrame(ACTIONS).set_index("label").to_dict("index"),
+        pd.DataFrame(ACTIONS).set_index("label"),
+        pd.DataFrame(ACTIONS).set_index("label").set_axis(["keep", "ask", 7], axis=1),
+        pl.DataFrame(ACTIONS),
+    ],
+    ids=["dict", "pandas", "no class priced", "polars"],
+)
+def test_actions_come_back_and_train_the_same_model(cost, path):
+    X, y = data()
+    X, y = X[:, 0, :1], zoo.LABELS[y]
+    model = MatrixClassifierCV(cost, kernel="linear").fit(X, y)
+    loaded = reloaded(model, path)
+    assert "ask" in model.decide(X).tolist()
+    for twin in loaded, clone(loaded).fit(X, y):
+        assert_same((twin.actions_, twin.cost_), (model.actions_, model.cost_))
+        for method in "decide", "predict", "expected_cost":
+            assert_same(getattr(twin, method)(X), getattr(model, method)(X))
+
+
+@pytest.mark.parametrize("estimator", [MatrixClassifier, CsMcMatMHKS])
+def test_a_polars_cost_of_a_linear_model_trains_the_same_model(estimator, path):
+    (X, y), cost = data(), pl.DataFrame(ACTIONS).rename({"ask": "émeu"})
+    model = estimator(cost, tol=1e-2).fit(X, zoo.LABELS[y])
+    assert_same(clone(reloaded(model, path)).fit(X, zoo.LABELS[y]).coef_, model.coef_)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda model: type(model).__name__)
@@ -232,32 +259,6 @@ def test_only_splitters_and_generators_load_as_defaults(given, expected, path):
     assert_same((loaded.cv, loaded.random_state), expected)
 
 
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
-def test_models_saved_by_earlier_releases_open_whole(fixture, path):
-    expected = expectation(fixture)
-    # Rounding differs between processors, and can carry a time filter's response over a threshold.
-    tolerance = 5e-3 if "time" in fixture.stem else 1e-5 if "cv" in fixture.stem else 1e-10
-    for model in (load(fixture), reloaded(load(fixture), path)):
-        X, outputs = samples_for(model, expected["X"]), dict(expected["outputs"])
-        assert model.predict(X).tolist() == outputs.pop("predict")
-        if hasattr(model, "expected_cost"):  # format 1's decision_function included the cost
-            gains = -model.expected_cost(X)
-            gains = gains[:, 1] - gains[:, 0] if gains.shape[1] == 2 else gains
-            assert_allclose(gains, outputs.pop("decision_function"), tolerance, tolerance)
-        for method, values in outputs.items():
-            assert_allclose(getattr(model, method)(X), values, tolerance, tolerance)
-        state = {name: getattr(model, name) for name in [*expected["state"], "n_features_in_"]}
-        expected["state"]["n_features_in_"] = np.shape(X)[1]  # 0.1.0 counted a matrix's cells
-        assert json.loads(json.dumps(state, default=np.ndarray.tolist)) == expected["state"]
-
-
-def test_the_saved_models_cover_every_estimator_and_map():
-    headers = [unpack(fixture)[0] for fixture in FIXTURES]
-    assert {h["estimator"] for h in headers} == {type(model).__name__ for model in ESTIMATORS}
-    found = {str(v) for h in headers for member in h.get("members", []) for v in member.values()}
-    assert found >= {"L1", "L2", "smoothed", "squashed", "time", "image", "True", "False"}
-
-
 def test_the_file_has_exactly_the_given_name_and_repeatable_contents(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = ["a", "b.bin", "c" * 255]
@@ -325,161 +326,3 @@ def test_what_would_not_load_is_not_saved(path):
     with pytest.raises(ValueError, match=r"not saved.*weights must be finite"):
         save(model, path)
     assert not path.exists()
-
-
-def test_foreign_files_are_called_foreign(path):
-    arrays = BytesIO()
-    np.savez(arrays, weights=np.ones(3))
-    other_format = pack(path, {"format": "other"}, {}).read_bytes()
-    for contents in (b"hello", pickle.dumps(load(SMALL)), arrays.getvalue(), other_format):
-        path.write_bytes(contents)
-        with pytest.raises(ValueError, match="is not a csmat model"):
-            load(path)
-
-
-def test_a_newer_file_is_called_newer_whatever_else_it_holds(path):
-    pack(path, {"format": "csmat-model", "version": 99, "written_by": "7.1"}, {"new": b"?"})
-    with pytest.raises(ValueError, match=r"newer csmat \(7.1\) in format 99"):
-        load(path)
-
-
-def test_a_file_cut_anywhere_is_called_truncated(path):
-    contents = SMALL.read_bytes()
-    for length in [*range(50), *range(50, len(contents), 13), len(contents) - 1]:
-        path.write_bytes(contents[:length])
-        with pytest.raises(ValueError, match="is truncated"):
-            load(path)
-
-
-def opened(path):
-    """The model, or None if it is refused with one of the stated reasons."""
-    try:
-        return load(path)
-    except ValueError as error:
-        if not re.search("is truncated|is not a csmat|is an inconsistent|by a newer", str(error)):
-            raise
-        return None
-
-
-def test_a_changed_byte_is_refused_or_harmless(path):
-    contents, model, rng = SMALL.read_bytes(), load(SMALL), np.random.default_rng(0)
-    for at in rng.choice(len(contents), 500, replace=False):
-        damaged = bytearray(contents)
-        damaged[at] ^= int(rng.integers(1, 256))
-        path.write_bytes(damaged)
-        assert_same(opened(path) or model, model)
-
-
-def spoilt_arrays(array):
-    yield from (array[None], array[1:], array[..., :0], np.concatenate((array, array[-1:])))
-    yield from (array.astype(np.complex64), array.astype(object), array.astype(np.float16))
-    if array.ndim > 1:
-        yield from (array.ravel(), array[..., 1:])
-    if array.dtype.kind == "f":
-        yield array.astype(np.float32 if array.dtype == np.float64 else np.float64)
-        yield from (np.full_like(array, value) for value in (np.nan, np.inf))
-
-
-@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
-def test_every_dropped_reshaped_or_retyped_array_is_refused(fixture, path):
-    header, arrays = unpack(fixture)
-    variants = [("extra", arrays | {"extra": np.ones(1)})]
-    for name, array in arrays.items():
-        variants.append((name, {key: arrays[key] for key in arrays.keys() - {name}}))
-        if not name.startswith("values/"):
-            variants += [(name, arrays | {name: spoilt}) for spoilt in spoilt_arrays(array)]
-    assert [name for name, variant in variants if opened(pack(path, header, variant))] == []
-
-
-DROPPED = object()
-REPLACEMENTS = [None, True, -1, 0, 3, 10**30, 0.5, np.nan, "x", [], [[1]], {}, {"tuple": 1}]
-
-
-def places(node, trail=()):
-    """The way to every field of a header, and into the first few items of each list."""
-    keys = node if isinstance(node, dict) else range(len(node[:3])) if type(node) is list else []
-    for key in keys:
-        yield (*trail, key), node[key]
-        if key != "candidates":
-            yield from places(node[key], (*trail, key))
-
-
-def changed(header, trail, value):
-    node = header = copy.deepcopy(header)
-    for key in trail[:-1]:
-        node = node[key]
-    if value is DROPPED:
-        del node[trail[-1]]
-    else:
-        node[trail[-1]] = value
-    return header
-
-
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
-def test_every_changed_header_field_is_refused_or_leaves_a_working_model(fixture, path):
-    header, arrays = unpack(fixture)
-    rows = expectation(fixture)["X"][:1]
-    for trail, old in places(header):
-        # Parameters and the records of the search may hold any value.
-        free = trail[0] in ("parameters", "candidates", "best_candidate", "feature_names")
-        if free and len(trail) > 2:
-            continue
-        for value in [DROPPED, *REPLACEMENTS]:
-            if model := opened(pack(path, changed(header, trail, value), arrays)):
-                same_type = type(value) is type(old) or (type(old), type(value)) == (float, int)
-                assert value is not DROPPED, trail
-                assert free or same_type, (trail, value)
-                scores = model.decision_function(samples_for(model, rows))
-                assert np.isfinite(scores).all(), (trail, value)
-
-
-@pytest.mark.parametrize(
-    ("fixture", "name", "value"),
-    [
-        ("cv-time", "members/0/spans", [0, 0, 20]),
-        ("cv-time", "members/0/spans", [2**30, 0, 20]),
-        ("cv-time", "members/0/spans", [1, -1, 20]),
-        ("cv-time", "members/0/spans", [1, 5, 5]),
-        ("cv-time", "members/0/spans", [1, 0, 21]),
-        ("cv-squashed", "members/0/width", 0),
-        ("cv-linear", "class_sizes", 0),
-        ("mat-mhks", "present", False),
-        ("mat-mhks", "iterations", -1),
-        ("matrix", "values/0", [0, 2, 1]),
-        ("matrix", "values/0", [0, 1, 1]),
-    ],
-)
-def test_values_out_of_range_are_inconsistent(fixture, name, value, path):
-    header, arrays = unpack(MODELS / "format-1" / f"{fixture}.csmat")
-    arrays[name][:] = value
-    with pytest.raises(ValueError, match="is an inconsistent"):
-        load(pack(path, header, arrays))
-
-
-def test_a_pickle_in_the_file_is_not_run(path):
-    class Touch:
-        def __reduce__(self):
-            return Path.touch, (path.with_name("ran"),)
-
-    header, arrays = unpack(SMALL)
-    with pytest.raises(ValueError, match="holds object"):
-        load(pack(path, header, arrays | {"values/0": np.array([Touch()])}))
-    assert list(path.parent.iterdir()) == [path]
-
-
-def test_a_small_file_cannot_claim_much_memory(path):
-    header, arrays = unpack(SMALL)
-    boast = BytesIO()
-    npy.write_array_header_1_0(boast, {"descr": "<f8", "fortran_order": False, "shape": (2**27,)})
-    files = [
-        pack(path.with_name("boast"), header, arrays | {"weights": boast.getvalue()}),
-        pack(path.with_name("deflated"), header, {"weights": np.zeros(2**20)}, ZIP_DEFLATED),
-        pack(path.with_name("nested"), "[" * 10**5, arrays),
-    ]
-    tracemalloc.start()
-    try:
-        assert not any(map(opened, files))
-        assert tracemalloc.get_traced_memory()[1] < 2**22
-    finally:
-        tracemalloc.stop()
