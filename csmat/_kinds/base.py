@@ -93,7 +93,7 @@ class Run(Protocol):
     def member(self, weights: dict[Trial, float]) -> Member:
         """The weighted sum of these trials' models, trained on all of the task's samples."""
 
-    def successor(self, trials: Sequence[Trial]) -> "Candidate":
+    def successors(self, trials: Sequence[Trial]) -> Sequence["Candidate"]:
         """What to run on more samples, given the trials that did well here, best first."""
 
 

@@ -15,7 +15,7 @@ from .._kernels.distances import city_block
 from .._solvers.ridge import DualRidge
 from .base import Candidate, Kind, Options, Task, Trial
 from .coordinates import Coordinates
-from .heads import Heads, RidgeHeads, is_held
+from .heads import Heads, RidgeHeads
 from .linear import rigid_trust, smoothings
 from .mapped import MappedCandidate, MappedRun, View, restorer
 
@@ -25,6 +25,7 @@ GAMMAS = np.array([0.3, 1.0, 3.0, 10.0, 30.0])
 MOST_FREQUENCIES = 2048
 FREQUENCY_VALUES = 2**18  # coordinates times frequencies, which bounds the time of a prediction
 FEWEST_FREQUENCIES = 384
+EXACT_ROWS = 1500  # beyond it, solving for the features is cheaper than for the samples
 LESSON_ROWS = 1000
 LOWEST_EXPONENT = -30  # keeps denormal numbers, which are slow, out of every later product
 
@@ -98,7 +99,7 @@ class Distance:
 def _frequencies(task: Task, coordinates: int) -> int:
     """Time grows with their square in a stream, where more classes support more of them."""
     most = min(MOST_FREQUENCIES, FREQUENCY_VALUES // coordinates)
-    if not is_held(len(task.folds), 0):
+    if len(task.folds) > EXACT_ROWS:
         most = min(most, 50 * task.folds.n_classes, 1200)
     return max(most, FEWEST_FREQUENCIES)
 
@@ -110,6 +111,9 @@ class DistanceCandidate(MappedCandidate):
 
 class DistanceRun(MappedRun):
     map: Fourier
+
+    def _is_held(self) -> bool:
+        return len(self.task.folds) <= EXACT_ROWS
 
     def _try_held(self) -> list[Trial]:
         task, distance = self.task, self.plan.learn
@@ -131,10 +135,10 @@ class DistanceRun(MappedRun):
             self._held_heads(view, self._features([view])[view]) if self.held else self.heads[view]
         )
 
-    def successor(self, trials: Sequence[Trial]) -> MappedCandidate:
-        best, view = next(iter(super().successor(trials).views.items()))
+    def successors(self, trials: Sequence[Trial]) -> list[MappedCandidate]:
+        best, view = next(iter(self._tuned_views(trials).items()))
         widths = range(best, min(best + 2, len(GAMMAS)))
-        return replace(self.plan, views={at: _with_gamma(view, at) for at in widths})
+        return [replace(self.plan, views={at: _with_gamma(view, at) for at in widths})]
 
 
 def _with_gamma(view: View, at: int) -> View:

@@ -4,8 +4,7 @@ The filters are the centres of clusters of whitened patches, and come in mirrore
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
@@ -15,8 +14,9 @@ from .._data.parts import Part, Values
 from .._data.ranges import POOLED
 from .._data.state import Section, State
 from .._kernels.images import describe_cells, pool_images
-from .base import Candidate, Kind, Options, Task
-from .mapped import View, candidate, restorer
+from .base import Candidate, Kind, Options, Task, Trial
+from .heads import is_held
+from .mapped import MappedCandidate, MappedRun, View, affordable_width, restorer
 from .units import FARTHEST
 
 CELLS = 6  # of the finest grid, along each side
@@ -26,7 +26,7 @@ SHORTEST_SIDE = 8
 LONGEST_SIDE = 48  # larger images are shrunk, by averaging squares of pixels
 OBLONG = 2  # beyond this ratio of sides, a matrix is seldom a picture, and mirrors mean nothing
 TOO_OBLONG = 8
-FILTERS = 64
+FILTERS, MOST_LEARNT = 64, 192  # at first, and for a winner with many samples
 MOST_FILTERS = 1024  # in a model file: prediction holds the responses of a strip to each
 THRESHOLD = 0.5  # of a typical response; weaker ones are noise
 # Patches are divided by sqrt(variance + floor). A low floor sees into shadows, and a high one keeps
@@ -55,7 +55,7 @@ class ImageFilters:
 
     @property
     def widths(self) -> Sequence[int]:
-        return [cells**2 * self.filters.shape[3] * (2 - blind) for cells, blind in self.grids]
+        return [_per_filter(*grid) * self.filters.shape[3] for grid in self.grids]
 
     def __call__(self, values: Values, views: Sequence[int]) -> list[np.ndarray]:
         images = _images(values, self.centres, self.gain, self.shrink)
@@ -86,6 +86,10 @@ def restore(section: Section, part: Part) -> ImageFilters:
     return ImageFilters(centres, section.number("gain"), shrink, filters, *numbers, cells, grids)
 
 
+def _per_filter(cells: int, mirrored: bool) -> int:
+    return cells**2 * (1 if mirrored else 2)
+
+
 def _edges(positions: int, cells: int) -> np.ndarray:
     return np.rint(np.arange(cells + 1) * (positions / cells)).astype(np.intc)
 
@@ -109,21 +113,23 @@ def _images(values: Values, centres: np.ndarray, gain: float, shrink: int) -> np
     return images.clip(-FARTHEST, FARTHEST, out=images).astype(np.float32)
 
 
-def learn(shrink: int, floor: float, task: Task, rng: np.random.Generator) -> ImageFilters:
+def learn(
+    shrink: int, floor: float, count: int, task: Task, rng: np.random.Generator
+) -> ImageFilters:
     values, _ = task.lesson(LESSON_ROWS)
     centres = _planes(values).mean(axis=(0, 2, 3), dtype=np.float64)
     spread = float(shrunk(_planes(values) - centres[:, None, None], shrink).std())
     gain = 1 / spread if spread else 0.0
     images = _images(values, centres, gain, shrink)
     side = 5 if min(images.shape[2:]) >= 12 else 3
-    patches, owners = _patches(images, side, floor, PATCHES_PER_FILTER * FILTERS, rng)
+    patches, owners = _patches(images, side, floor, PATCHES_PER_FILTER * count, rng)
     shape = images.shape[1], side, side
     mirror = np.arange(patches.shape[1]).reshape(shape)[:, :, ::-1].ravel()
     patches, owners = np.vstack((patches, patches[:, mirror])), np.tile(owners, 2)
     variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
     whitening = axes / np.sqrt(variances + WHITENING_FLOOR) @ axes.T
     white = patches @ whitening
-    directions = _clustered(white, owners, mirror, FILTERS // 2, rng)
+    directions = _clustered(white, owners, mirror, count // 2, rng)
     filters = whitening @ directions.T / (float((white @ directions.T).std()) or 1)
     return ImageFilters(centres, gain, shrink, filters.reshape(*shape, -1).copy(), floor)
 
@@ -163,6 +169,42 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.finfo(np.float32).tiny)
 
 
+@dataclass(frozen=True)
+class Scale:
+    shrink: int
+    floor: float
+    filters: int = FILTERS
+
+    def __call__(self, task: Task, rng: np.random.Generator) -> ImageFilters:
+        return learn(self.shrink, self.floor, self.filters, task, rng)
+
+
+class ImageCandidate(MappedCandidate):
+    learn: Scale
+
+    def __call__(self, task: Task) -> "ImageRun":
+        return ImageRun(self, task)
+
+
+class ImageRun(MappedRun):
+    plan: ImageCandidate
+
+    def successors(self, trials: Sequence[Trial]) -> list[MappedCandidate]:
+        """Winners get as many filters as their grids allow.
+
+        In a stream, views cannot share a convolution. Each then gets filters of its own, which
+        makes their errors differ.
+        """
+        n, views = self.task.options.n_samples, self._tuned_views(trials)
+        found: list[MappedCandidate] = []
+        for group in [views] if is_held(n, 0) else [{at: views[at]} for at in views]:
+            allowed = affordable_width(n) // max(_per_filter(*GRIDS[at]) for at in group)
+            filters = int(np.clip(allowed // 32 * 32, FILTERS, MOST_LEARNT))
+            learn = replace(self.plan.learn, filters=filters)
+            found.append(ImageCandidate(learn, group, self.plan.seed + min(group)))
+        return found
+
+
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
     if part.form == "table":
         return []
@@ -178,7 +220,7 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
     for shrink, floor, chosen in scales:
         params = {"filters": "image", "shrink": shrink}
         views = {at: View(params | dict(zip(("cells", "mirrored"), GRIDS[at]))) for at in chosen}
-        found.append(candidate(partial(learn, shrink, floor), views, rng))
+        found.append(ImageCandidate(Scale(shrink, floor), views, int(rng.integers(2**62))))
     return found
 
 

@@ -193,9 +193,9 @@ class LinearRun(MappedRun):
         coded = replace(mapped, features=partial(_read_through, flat.coding, part))
         return Reading(coded, flat.scaling, smoothing)
 
-    def successor(self, trials: Sequence[Trial]) -> LinearCandidate:
+    def successors(self, trials: Sequence[Trial]) -> list[LinearCandidate]:
         hinges = tuple(self.origins[trial] for trial in trials if trial.params["loss"] == "hinge")
-        return replace(super().successor(trials), hinges=hinges)  # type: ignore[call-arg,return-value]
+        return [replace(self.plan, views=self._tuned_views(trials), hinges=hinges)]
 
     def member(self, weights: dict[Trial, float]) -> LinearMember:  # type: ignore[override]
         flat = self.map.flat

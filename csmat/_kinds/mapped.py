@@ -77,11 +77,10 @@ class MappedCandidate:
 
 def candidate(
     learn: Callable[[Task, np.random.Generator], Map],
-    views: Sequence[View] | dict[int, View],
+    views: Sequence[View],
     rng: np.random.Generator,
 ) -> MappedCandidate:
-    numbered = views if isinstance(views, dict) else dict(enumerate(views))
-    return MappedCandidate(learn, numbered, int(rng.integers(2**62)))
+    return MappedCandidate(learn, dict(enumerate(views)), int(rng.integers(2**62)))
 
 
 class MappedRun:
@@ -91,8 +90,11 @@ class MappedRun:
         self.origins: dict[Trial, tuple[int, Head]] = {}
         self.scalings: dict[int, Scaling] = {}
         self.heads: dict[int, Heads] = {}
-        self.held = is_held(len(task.folds), max(self.map.widths[view] for view in plan.views))
+        self.held = self._is_held()
         self.trials = self._try_held() if self.held else self._try_streamed()
+
+    def _is_held(self) -> bool:
+        return is_held(len(self.task.folds), max(self.map.widths[view] for view in self.plan.views))
 
     def _try_held(self) -> list[Trial]:
         def try_view(view: int) -> list[Trial]:
@@ -161,7 +163,7 @@ class MappedRun:
         return best
 
     def refined(self, trials: Sequence[Trial]) -> list[Trial]:
-        if not self.held or self.task.options.alphas:
+        if len(self.task.folds) > WALK_ROWS or not self.held or self.task.options.alphas:
             return []
 
         def refine(best: Trial) -> list[Trial]:
@@ -175,7 +177,7 @@ class MappedRun:
         task, found = self.task, []
         first = best = task.loss(start.scores)
         for factor in 1 / ALPHA_STEP, ALPHA_STEP:
-            for power in range(1, 1 + (WALK_STEPS if len(task.folds) <= WALK_ROWS else 1)):
+            for power in range(1, 1 + WALK_STEPS):
                 new = attempt(self.origins[start][1].alpha * factor**power)
                 found += new
                 loss = min(task.loss(trial.scores) for trial in new)
@@ -186,12 +188,15 @@ class MappedRun:
                 break
         return found
 
-    def successor(self, trials: Sequence[Trial]) -> MappedCandidate:
-        views = {
+    def successors(self, trials: Sequence[Trial]) -> Sequence[MappedCandidate]:
+        return [replace(self.plan, views=self._tuned_views(trials))]
+
+    def _tuned_views(self, trials: Sequence[Trial]) -> dict[int, View]:
+        """The views of these trials, the best first, each with its best alpha."""
+        return {
             view: replace(self.plan.views[view], alpha=self.origins[best][1].alpha)
             for view, best in self._best_by_view(trials).items()
         }
-        return replace(self.plan, views=views)
 
     def member(self, weights: dict[Trial, float]) -> "MappedMember":
         def summed(view: int) -> np.ndarray:

@@ -85,10 +85,10 @@ class Boosting:
     def refined(self, trials: Sequence[Trial]) -> list[Trial]:
         return []
 
-    def successor(self, trials: Sequence[Trial]) -> Candidate:
+    def successors(self, trials: Sequence[Trial]) -> list[Candidate]:
         """More samples favour the best splits, so random ones go on only if they led."""
         styles = [BEST, RANDOM] if self.grown[trials[0]][0] is RANDOM else [BEST]
-        return partial(Boosting, styles, self.seed)
+        return [partial(Boosting, styles, self.seed)]
 
     def member(self, weights: dict[Trial, float]) -> Forest:
         fits, forests = self.fits, {trial: self.grown[trial][2] for trial in weights}

@@ -98,7 +98,9 @@ class Profiles:
 
     @staticmethod
     def restore(section: Section, n_classes: int) -> "Profiles":
-        matrices = (section.array(n, np.float64, n_classes, n_classes) for n in ("means", "whitening"))
+        matrices = (
+            section.array(n, np.float64, n_classes, n_classes) for n in ("means", "whitening")
+        )
         return Profiles(*matrices, section.array("gains", np.float64, n_classes, least=1e-300))
 
 

@@ -27,6 +27,8 @@ ROWS_PER_CLASS = 5
 TUNING_REACH = 1.5  # tuning seldom takes a third off a loss
 FINALIST_SHARE = 0.25  # of the largest: a smaller one does not pay for passes over all the data
 LATE_REACH = 1.5  # for a kind that learns late
+SECOND_ROWS = 20_000  # a draw that shows who gains from more samples, where those are very many
+SURVIVOR_GAIN = 0.03  # of the loss: less does not pay for passes over so many samples
 SIDE_BY_SIDE_ROWS = 20_000  # above this, finalists run one by one, each with all the memory
 
 Offer = tuple[int, Kind, Candidate]
@@ -68,6 +70,12 @@ def _search_size(n: int, n_classes: int) -> int:
     return size if n > size + SEARCH_ROWS else n
 
 
+def _heats(n: int, n_classes: int, late: bool) -> list[int]:
+    """The sizes of the draws that come before all samples."""
+    first = _search_size(n, n_classes)
+    return [first] * (first < n) + [SECOND_ROWS] * (late and 4 * first < SECOND_ROWS < n / 3)
+
+
 @dataclass(frozen=True)
 class Race:
     parts: Sequence[Part]
@@ -92,13 +100,15 @@ class Race:
             # Scores on training samples would always choose the most flexible candidate.
             offers = [offer for offer in offers if offer[1].is_plainest] or offers
         folds, tilts = tilted(folds)
-        size, results = _search_size(len(folds), folds.n_classes), []
-        if size < len(folds):
+        results: list[Result] = []
+        late = any(kind.learns_late for _, kind, _ in offers)
+        for size in _heats(len(folds), folds.n_classes, late):
             few, positions = drawn(folds, size, rng)
-            first = _Round(self, few, None if groups is None else groups[positions])
-            offers = first.finalists(first.compare("candidates", offers))
-            results = first.results(None)
-            del first
+            heat = _Round(self, few, None if groups is None else groups[positions])
+            blended = heat.compare("more samples" if results else "candidates", offers)
+            offers = heat.survivors() if results else heat.finalists(blended)
+            results += heat.results(None)
+            del heat, blended
         last = _Round(self, folds, groups)
         blended = last.compare("all samples" if results else "candidates", offers)
         fitted = blended.calibration
@@ -185,10 +195,20 @@ class _Round:
                 or shares.get(entry, 0) > FINALIST_SHARE * largest
                 or (entry.kind.learns_late and entry.loss < LATE_REACH * own[0].loss)
             ]
-        return [
-            (own[0].part, own[0].kind, own[0].run.successor([entry.trial for entry in own]))
-            for own in _by_run(chosen)
-        ]
+        return _successors(chosen)
+
+    def survivors(self) -> list[Offer]:
+        """The successors of each part's best run, and of those that its blend would miss."""
+        offers = []
+        for at in range(len(self.race.parts)):
+            best, *others = _by_run([entry for entry in leaders(self.entries) if entry.part == at])
+            kept, loss = [best], best[0].loss
+            for own in others:
+                joined = blend([run[0] for run in (*kept, own)], self.calibrator, self.groups)
+                if joined.calibration.loss < (1 - SURVIVOR_GAIN) * loss:
+                    kept, loss = [*kept, own], joined.calibration.loss
+            offers += _successors([own[0] for own in kept])
+        return offers
 
     def members(self, blended: Blend) -> list[Placed]:
         weights = dict(zip(blended.entries, blended.calibration.weights))
@@ -208,6 +228,14 @@ class _Round:
                 params["part"] = self.race.parts[entry.part].name
             found.append(Result(params, entry.loss, len(self.folds), shares.get(entry, 0.0)))
         return found
+
+
+def _successors(entries: list[Entry]) -> list[Offer]:
+    return [
+        (own[0].part, own[0].kind, candidate)
+        for own in _by_run(entries)
+        for candidate in own[0].run.successors([entry.trial for entry in own])
+    ]
 
 
 def _by_run(entries: list[Entry]) -> list[list[Entry]]:
