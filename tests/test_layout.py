@@ -10,9 +10,11 @@ import csmat
 
 ROOT = Path(csmat.__file__).parent
 # From the top. The Ho-Kashyap kernels are a file at the top level, but stand with the others.
-LAYERS = (
-    "__init__ plot metrics _archive _estimators _search _kinds _solvers _data _runtime _core _kernels"
-).split()
+LAYERS = [
+    *("__init__", "plot", "metrics"),
+    *("_archive", "_estimators", "_search", "_kinds", "_solvers", "_data", "_runtime"),
+    *("_core", "_kernels"),
+]
 SOURCES = sorted(path for end in ("py", "pyx", "pxd") for path in ROOT.rglob(f"*.{end}"))
 IMPORT = re.compile(r"^ *(?:from ([\w.]+) c?import (\([^)]*\)|.*)|c?import (csmat[\w.]*))", re.M)
 
