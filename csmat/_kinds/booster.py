@@ -16,8 +16,8 @@ FIXED = {
     "deterministic": True,
     "force_row_wise": True,
     "metric": "none",
-    "lambda_l2": 1.0,  # with the next, this bounds the step for a class that is nearly absent
-    "max_delta_step": 5.0,
+    "min_data_in_leaf": POOLED,
+    "max_delta_step": 5.0,  # Newton's step is huge for a class that is nearly absent
     "max_bin": MOST_BINS + 1,
     "min_data_in_bin": 1,
     "feature_pre_filter": False,

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.ranges import POOLED
 from .base import Task
 
-TREE_COLUMNS = 100  # one tree looks at no more
+TREE_COLUMNS = 6, 100  # that one tree may split: with fewer, it would miss interactions
 FEWEST_DRAWN = 2_000  # rows, however wide the table
 
 # The work of a round is rows * (columns + ROW_WORK) * trees, over all fits.
@@ -33,17 +32,17 @@ class Style:
     splits: str
     leaves: int
     rate: float
+    share: float  # of the features, that one tree may split
     settings: dict[str, Any]
 
+    def for_features(self, count: int) -> dict[str, Any]:
+        seen = min(max(self.share * count, TREE_COLUMNS[0]), TREE_COLUMNS[1], count)
+        return self.settings | {"feature_fraction": seen / count}
 
-BEST = Style("best", 8, 0.22, {"feature_fraction_bynode": 0.5, "min_data_in_leaf": 2 * POOLED})
+
+BEST = Style("best", 8, 0.22, 0.6, {"lambda_l2": 0.2})
 # Random thresholds (Geurts et al. 2006) smooth the boundary, which matters with few samples.
-RANDOM = Style(
-    "random",
-    20,
-    0.3,
-    {"extra_trees": True, "min_data_in_leaf": POOLED, "lambda_l2": 3, "max_bin": 64},
-)
+RANDOM = Style("random", 20, 0.3, 1.0, {"extra_trees": True, "lambda_l2": 3, "max_bin": 64})
 
 
 class Stage(NamedTuple):
@@ -62,7 +61,7 @@ class Budget:
     def of(cls, task: Task, n_fits: int) -> "Budget":
         n, n_classes, (width,) = len(task.folds), task.folds.n_classes, task.part.shape
         per_round = 1 if n_classes == 2 else n_classes
-        row_work = (min(width, TREE_COLUMNS) + ROW_WORK) * per_round * n_fits
+        row_work = (min(width, TREE_COLUMNS[1]) + ROW_WORK) * per_round * n_fits
         # Many classes pay for their trees half in rows and half in rounds.
         rows = min(ROUND_WORK / row_work * per_round**0.5, ROUND_WORK / width / n_fits)
         rows = min(max(rows, FEWEST_DRAWN), n)

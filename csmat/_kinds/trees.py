@@ -16,7 +16,7 @@ from .base import Candidate, Kind, Options, Task, Trial
 from .binning import MOST_BINS, Cuts, encode, label_targets, levels
 from .booster import Booster
 from .forest import Forest, Trees
-from .tree_budget import BEST, FEWEST_DRAWN, RANDOM, TREE_COLUMNS, Budget, Stage, Style
+from .tree_budget import BEST, FEWEST_DRAWN, RANDOM, Budget, Stage, Style
 
 MOST_FITS = 10  # more folds are trained in bundles, where they overlap enough
 LEAST_OVERLAP = 0.75  # of a fold's training samples, that its bundle must keep
@@ -151,8 +151,7 @@ class _Growth:
     """The trees of one fit in one style, by stages, and its held-out scores so far."""
 
     def __init__(self, run: Boosting, fit: _Fit, style: Style) -> None:
-        settings = {"seed": fit.seed, "feature_fraction": min(TREE_COLUMNS / len(fit.train), 1)}
-        settings |= style.settings
+        settings = style.for_features(len(fit.train)) | {"seed": fit.seed}
         self.booster = Booster(fit.train, fit.codes, fit.weights, run.intercepts, settings)
         self.bins, self.workers = fit.test, run.task.workers
         self.scores = run.intercepts[:, None].repeat(fit.test.shape[1], axis=1)
