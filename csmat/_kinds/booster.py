@@ -20,6 +20,7 @@ FIXED = {
     "max_delta_step": 5.0,  # Newton's step is huge for a class that is nearly absent
     "max_bin": MOST_BINS + 1,
     "min_data_in_bin": 1,
+    "bin_construct_sample_cnt": 50_000,  # it only has to meet the bins that are already there
     "feature_pre_filter": False,
     "enable_bundle": False,
 }
