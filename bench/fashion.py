@@ -2,7 +2,7 @@
 
 Prints Markdown tables and draws docs/images/fashion.png. Each contender has its own process. Pixels
 are float32 in [0, 1]. Outside the timed call, a rival gets them centred or standardised, whichever
-takes it to the goal sooner, and it is timed on one thread and on all.
+takes it to the goal sooner, and the faster of one thread and all.
 
 The goal counts from when it holds. For csmat that is at every later `max_iter` up to convergence.
 A rival's first `max_iter` is found by bisection, and need hold only at twice as many.
@@ -13,7 +13,7 @@ import contextlib
 import io
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -23,14 +23,14 @@ from threadpoolctl import threadpool_limits
 from timing import Process, best_time, duration, print_table
 
 GOAL = 0.838
-OURS = "MatrixClassifier"
+OURS, OUR_GUESS = "MatrixClassifier", 8
 CORES = len(os.sched_getaffinity(0))
 # Each rival's input, and the `max_iter` at which the search for the goal starts.
 RIVALS = {
     "LogisticRegression": ("standardised", 24),
     "cyanure": ("centred", 2),
-    "SGDClassifier": ("standardised", 3),
-    "Snap ML": ("centred", 6),
+    "SGDClassifier": ("standardised", 2),
+    "Snap ML": ("centred", 7),
     "LinearSVC": ("standardised", 4),
 }
 
@@ -44,7 +44,7 @@ class Run:
     converged: bool
 
 
-Curve = dict[int, Run]  # by max_iter, on all threads
+Curve = dict[int, Run]  # by max_iter
 
 
 def contender(name: str, max_iter: int | None, threads: int) -> Any:
@@ -131,24 +131,30 @@ def rival_goal(run: Callable[[int], Run], high: int, exhausted: Callable[[], boo
 
 
 def race(name: str, budget: float) -> tuple[Curve, Run | None]:
-    """All the runs, and the fastest at the goal's `max_iter` if it was reached."""
-    curve: Curve = {}
+    """The runs on the faster count of threads, and the one at the goal if it was reached."""
+    guess = RIVALS[name][1] if name in RIVALS else OUR_GUESS
     with Process() as process:
+        first = faster(process, name, guess)
+        curve = {guess: first}
 
         def run(max_iter: int) -> Run:
             if max_iter not in curve:
-                curve[max_iter] = process.run(measure, name, max_iter, CORES, 1)
+                curve[max_iter] = process.run(measure, name, max_iter, first.threads, 1)
             return curve[max_iter]
 
         def exhausted() -> bool:
             return sum(done.seconds for done in curve.values()) > budget
 
-        goal = our_goal(run) if name == OURS else rival_goal(run, RIVALS[name][1], exhausted)
+        goal = our_goal(run) if name == OURS else rival_goal(run, guess, exhausted)
         if goal is None:
             return curve, None
-        again = [process.run(measure, name, goal, threads, 5) for threads in {1, CORES}]
-    reached = [done for done in (curve[goal], *again) if done.accuracy >= GOAL]
-    return curve, min(reached, key=lambda done: done.seconds)
+        again = process.run(measure, name, goal, first.threads, 5)
+    return curve, replace(curve[goal], seconds=min(curve[goal].seconds, again.seconds))
+
+
+def faster(process: Process, name: str, max_iter: int | None) -> Run:
+    runs = [process.run(measure, name, max_iter, threads, 2) for threads in sorted({1, CORES})]
+    return min(runs, key=lambda run: run.seconds)
 
 
 def goal_rows(races: dict[str, tuple[Curve, Run | None]]) -> Iterator[list[object]]:
@@ -170,8 +176,7 @@ def default_rows() -> Iterator[list[object]]:
     runs = {}
     for name in (OURS, "LogisticRegression"):
         with Process() as process:
-            tried = [process.run(measure, name, None, threads, 1) for threads in {1, CORES}]
-        run = runs[name] = min(tried, key=lambda done: done.seconds)
+            run = runs[name] = faster(process, name, None)
         ratio = run.seconds / runs[OURS].seconds
         yield [f"{name}()", duration(run.seconds), f"{ratio:.1f}×", f"{run.accuracy:.2%}"]
 

@@ -11,6 +11,7 @@ from threading import Lock
 from typing import Any
 from uuid import uuid4
 
+import dask
 import numpy as np
 from distributed import Client, Future, get_client, get_worker, wait, worker_client
 
@@ -22,6 +23,8 @@ from .validation import refuse_masked
 TASK_BYTES = 2**29
 SHARE_BYTES = 2**20  # a pass over less is shorter than the scheduler's work for one more task
 OVERLOAD = 1.2  # moving samples costs several passes, so a worker may keep this much of its share
+# A pass may carry columns for millions of samples. Dask's advice on that is not for the user.
+LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
 
 
 @contextmanager
@@ -84,7 +87,7 @@ class Cluster:
         self.n_samples = _size(pieces)
         self.plan: list[tuple[str, list[Piece]]] = []  # each task's expected worker, and pieces
         self.tasks: list[Future] = []
-        self.planning = Lock()
+        self.lock = Lock()
 
     def total(
         self,
@@ -92,7 +95,7 @@ class Cluster:
         arguments: Callable[[range], tuple | None] = lambda numbers: (),
     ) -> Total:
         """The sum of call(*a piece's arrays, *arguments(its numbers)). None skips a piece."""
-        with self.planning:
+        with self.lock:
             plan = self.plan = self.plan or self._plan()
         expected, work = [], []
         for worker, pieces in plan:
@@ -103,9 +106,10 @@ class Cluster:
         name = f"csmat-pass-{uuid4().hex}"
         # Dask spaces its messages by milliseconds. So all tasks go in one message, and those of
         # the last pass are kept until then, lest their release go first.
-        tasks = self.tasks = self.client.map(
-            partial(_run, call), work, key=[(name, number) for number in range(len(work))]
-        )
+        with self.lock, dask.config.set(LARGE_GRAPHS):
+            tasks = self.tasks = self.client.map(
+                partial(_run, call), work, key=[(name, number) for number in range(len(work))]
+            )
         workers, totals = zip(*self.client.gather(tasks))
         if list(workers) != expected:
             self.plan = []

@@ -37,6 +37,14 @@ def test_draws_and_sums_equal_those_of_the_array(client, chunks):
     assert (sum(sizes), max(sizes) <= 32) == (len(ROWS), True)
 
 
+@pytest.mark.filterwarnings("error")
+def test_long_columns_travel_without_a_warning(client):
+    n = 1_000_000
+    source = as_remote(client, da.ones((n, 1), dtype=np.uint8, chunks=n // 2))[0].source
+    rows = np.arange(n)
+    assert source.total(lambda x, r: r.sum(), rows, rows, block=n, workers=Workers(1)) == rows.sum()
+
+
 def test_one_chunk_is_shared_between_the_workers(client):
     source = as_remote(client, da.from_array(X, -1))[0].source
     source.take(ROWS)
