@@ -6,6 +6,9 @@ takes it to the goal sooner, and the faster of one thread and all.
 
 The goal counts from when it holds. For csmat that is at every later `max_iter` up to convergence.
 A rival's first `max_iter` is found by bisection, and need hold only at twice as many.
+
+cyanure's wheel has an old OpenBLAS, which may take a new CPU for a much older one. Run this also
+with OPENBLAS_CORETYPE=Haswell, and give it the better time.
 """
 
 import argparse

@@ -112,6 +112,7 @@ def fitted():
 PRICES = sample_costs({"rye": {"oat": np.linspace(0, 30, 40)}, "oat": {"rye": 2}})
 CALLS = [
     *((name, {}) for name in ("decision_function", "predict_proba", "expected_cost", "explain")),
+    ("familiarity", {}),
     ("predict", {"cost": {"oat": 30, "rye": 1}}),
     ("predict", {"sample_cost": PRICES}),
     ("expected_cost", {"sample_cost": PRICES}),

@@ -1,5 +1,6 @@
 """What a fit does to the machine: memory, threads and the terminal."""
 
+import gc
 import re
 import threading
 import tracemalloc
@@ -34,6 +35,7 @@ def test_read_only_samples_take_no_more_memory_than_writeable_ones(route):
     X, y = blobs(3000, (4, 5))
     peaks = []
     for samples in X.copy(), X.copy(), X:  # the first fit also pays for imports and caches
+        gc.collect()  # so that cycles are freed at the same points of each fit
         with peak_bytes() as peak:
             route.fit(samples, y, n_jobs=1)
             peaks.append(peak())
