@@ -24,7 +24,7 @@ LIGHT = 0.01  # of a typical weight: lighter rows are thinned even in a small ta
 EDGE_CELLS = 1_500_000  # values from which the bins are learnt
 MOST_FEATURES = 200  # of a wider table, each fit keeps those that say most on their own
 RANDOM_CELLS = 300_000  # in a larger table, random splits add too little for their time
-LEAST_PROGRESS = 0.01  # of the loss, in one stage
+LEAST_PROGRESS = 0.02  # of the loss, in one stage
 SEARCH_SHARE = 0.2  # of the rounds: an interaction may take so long to show at all
 
 
