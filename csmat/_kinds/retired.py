@@ -1,6 +1,6 @@
 """The feature maps of model file format 1. No fit makes them now, but saved models need them.
 
-Their landmarks are training samples. docs/model-file.md has the formulas.
+Their landmarks are training samples.
 """
 
 from collections.abc import Callable
