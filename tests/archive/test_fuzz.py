@@ -140,6 +140,23 @@ def test_no_array_may_be_missing_retyped_or_not_finite(kind, form):
                 estimators.restore(fields, stored)
 
 
+@pytest.mark.parametrize(("kind", "form"), make.CASES)
+def test_no_whole_number_leads_a_member_outside_its_arrays(kind, form):
+    fields, arrays = estimators.describe(zoo.fitted(kind, form))
+    header, X = {"version": VERSION, **fields}, zoo.samples(form, seed=1)[:2]
+    counts = [trail for trail, old in places(header["blend"], ("blend",)) if type(old) is int]
+    indices = [
+        name for name in arrays if name.startswith("blend") and arrays[name].dtype.kind in "iu"
+    ]
+    outcomes = []
+    for value in -1, 0, 2**31 - 1:
+        outcomes += [survives(changed(header, trail, value), arrays, X) for trail in counts]
+        for name in indices:
+            filled = np.full(arrays[name].shape, value).astype(arrays[name].dtype)
+            outcomes.append(survives(header, arrays | {name: filled}, X))
+    assert not all(outcomes)
+
+
 @pytest.mark.parametrize(
     "fixture", [f for f in FIXTURES if f.parent.name != make.FOLDER.name], ids=name_of
 )

@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ import zoo
 
 import csmat
 from csmat._archive.container import VERSION
+from csmat._kinds import distances
 
 FOLDER = Path(__file__).parent / f"format-{VERSION}"
 METHODS = "predict", "decision_function", "predict_proba", "decide", "familiarity"
@@ -63,7 +65,8 @@ def models() -> Iterator[tuple[str, Any, Any]]:
     model = csmat.MatrixClassifierCV(kernel="linear", unseen={"wasp": 0.2})
     yield "cv-unseen", model.fit(X, names), X
     for kind, form in CASES:
-        yield f"cv-{kind}-{form}".replace(" ", "-"), zoo.fitted(kind, form), zoo.samples(form, 1)
+        model = zoo.fit(kind, zoo.samples(form))
+        yield f"cv-{kind}-{form}".replace(" ", "-"), model, zoo.samples(form, 1)
 
 
 def plain(value: Any) -> Any:
@@ -88,6 +91,7 @@ def samples_for(model: Any, rows: list) -> Any:
     return pd.DataFrame(cells, columns=names)
 
 
+@patch.multiple(distances, MOST_FREQUENCIES=64, FEWEST_FREQUENCIES=64)  # for small files
 def write(folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     for name, model, X in models():
