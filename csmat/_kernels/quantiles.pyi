@@ -1,3 +1,6 @@
 import numpy as np
 
 def interval_quantiles(rows: np.ndarray, counts: np.ndarray) -> np.ndarray: ...
+def interval_forms(
+    series: np.ndarray, lengths: np.ndarray, spectra: np.ndarray, points: int
+) -> np.ndarray: ...

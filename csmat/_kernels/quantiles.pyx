@@ -98,3 +98,43 @@ def interval_quantiles(const float[:, ::1] rows, const int[::1] counts):
                     out[first + lane, at] = picked[at * LANES + lane]
             first += used
     return result
+
+
+def interval_forms(
+    const float[:, :, ::1] series, const int[::1] lengths, const float[:, :, ::1] spectra,
+    Py_ssize_t points,
+):
+    """(n, 4, channels, points): each series, its slope, its curvature and its spectrum.
+
+    They are read at the middles of `points` equal stretches. A slope spans two steps to either
+    side, which smooths it, and a series continues with its first and last values.
+    """
+    cdef Py_ssize_t n = series.shape[0], i, channel, at, t, last
+    cdef const float* x
+    if (
+        lengths.shape[0] != n or (spectra.shape[0], spectra.shape[1]) != (n, series.shape[1])
+        or points < 1 or not spectra.shape[2]
+    ):
+        raise ValueError("the intervals do not match the samples")
+    for i in range(n):
+        if not 0 < lengths[i] <= series.shape[2]:
+            raise ValueError("a length reaches beyond the samples")
+    result = np.empty((n, 4, series.shape[1], points), np.float32)
+    cdef float[:, :, :, ::1] out = result
+    cdef Py_ssize_t[:, ::1] places = np.empty((2, points), np.intp)
+    with nogil:
+        for i in range(n):
+            last = lengths[i] - 1
+            if i == 0 or lengths[i] != lengths[i - 1]:
+                for at in range(points):
+                    places[0, at] = (2 * at + 1) * (last + 1) // (2 * points)
+                    places[1, at] = (2 * at + 1) * spectra.shape[2] // (2 * points)
+            for channel in range(series.shape[1]):
+                x = &series[i, channel, 0]
+                for at in range(points):
+                    t = places[0, at]
+                    out[i, 0, channel, at] = x[t]
+                    out[i, 1, channel, at] = x[min(t + 2, last)] - x[max(t - 2, 0)]
+                    out[i, 2, channel, at] = x[min(t + 1, last)] + x[max(t - 1, 0)] - 2 * x[t]
+                    out[i, 3, channel, at] = spectra[i, channel, places[1, at]]
+    return result

@@ -19,11 +19,10 @@ from .heads import Heads, RidgeHeads
 from .linear import rigid_trust, smoothings
 from .mapped import MappedCandidate, MappedRun, View, restorer
 
-SMOOTHINGS = [(0.0, 0.0), (0.0, 30.0), (2.0, 2.0)]
 # In units of the typical distance. More samples support the next narrower kernel.
 GAMMAS = np.array([0.3, 1.0, 3.0, 10.0, 30.0])
 MOST_FREQUENCIES = 2048
-FREQUENCY_VALUES = 2**18  # coordinates times frequencies, which bounds the time of a prediction
+FREQUENCY_VALUES = 2**17  # coordinates times frequencies, which bounds the time of a prediction
 FEWEST_FREQUENCIES = 384
 EXACT_ROWS = 1500  # beyond it, solving for the features is cheaper than for the samples
 LESSON_ROWS = 1000
@@ -149,7 +148,7 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
     if part.form == "table":
         offers = [(Distance(True, robust=True), (0, 1, 2)), (Distance(False), (0, 1))]
     else:
-        strengths = smoothings(part, options, SMOOTHINGS)
+        strengths = smoothings(part, options)
         offers = [(Distance(False, pair), (1,)) for pair in strengths]
     found: list[Candidate] = []
     for distance, widths in offers:

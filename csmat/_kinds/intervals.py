@@ -12,19 +12,19 @@ from scipy.fft import rfft
 
 from .._data.parts import Part, Values
 from .._data.state import Section, State
-from .._kernels.quantiles import interval_quantiles
+from .._kernels.quantiles import interval_forms, interval_quantiles
 from .base import Candidate, Kind, Options, Task
 from .mapped import View, affordable_width, candidate, restorer
 from .units import Channels, Robust, time_axes
 
 FORMS = 4  # the series, its slope, its curvature and its log spectrum
-SLOPE_REACH = 2  # steps to either side, which smooths the slope
 SPECTRUM_FLOOR = 1e-3
 MOST_POINTS = 2048  # a longer series is thinned, which hardly moves its quantiles
 MOST_DEPTH = 6
 MOST_QUANTILES = 16
 POINTS_PER_QUANTILE = 4
-LESSON_ROWS = 100
+MOST_CHANNELS = 32  # with more, so few intervals fit that they seldom add anything
+LESSON_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -48,28 +48,9 @@ class Intervals:
     def quantiles(self, values: Values) -> np.ndarray:
         series, lengths = self.channels.own_lengths(values)
         even = series if values.lengths is None else self.channels.resampled(values)
-        last = lengths[: 1 if values.lengths is None else None, None] - 1
-        times = self._steps(last + 1)
-
-        def at(shift: int) -> np.ndarray:
-            moved = (times + shift).clip(0, last)
-            if len(moved) == 1:
-                return series.take(moved[0], axis=2)
-            return np.take_along_axis(series, moved[:, None], axis=2)
-
-        spectrum = np.log(abs(rfft(even)) + np.float32(SPECTRUM_FLOOR))
-        levels = at(0)
-        forms = (
-            levels,
-            at(SLOPE_REACH) - at(-SLOPE_REACH),
-            at(1) + at(-1) - 2 * levels,
-            spectrum.take(self._steps(spectrum.shape[2]), axis=2),
-        )
-        rows = np.concatenate(forms, axis=1).reshape(-1, self.points)
+        spectra = np.log(abs(rfft(even)) + np.float32(SPECTRUM_FLOOR))
+        rows = interval_forms(series, lengths, spectra, self.points).reshape(-1, self.points)
         return interval_quantiles(rows, self.counts).reshape(len(series), -1)
-
-    def _steps(self, length: np.ndarray | int) -> np.ndarray:
-        return np.arange(1, 2 * self.points, 2) * length // (2 * self.points)
 
     def state(self) -> State:
         assert self.robust is not None
@@ -101,6 +82,7 @@ def learn(axis: int, task: Task, rng: np.random.Generator) -> Intervals:
 
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
     axes = time_axes(part, options, shortest=16, per_channel=1.5)
+    axes = [axis for axis in axes if options.named or part.shape[1 - axis] <= MOST_CHANNELS]
     return [candidate(partial(learn, axis), [View({"axis": axis})], rng) for axis in axes]
 
 

@@ -22,20 +22,21 @@ from .hinge_heads import HingeHeads, Reading
 from .mapped import MappedCandidate, MappedRun, View
 from .units import Coding, Flat
 
-SMOOTHINGS = [(0.0, 0.0), (0.0, 3.0), (0.0, 30.0), (0.0, 300.0), (2.0, 2.0), (15.0, 15.0)]
-RIVALLED_SMOOTHINGS = [(0.0, 0.0), (0.0, 30.0), (2.0, 2.0)]  # beside other kinds, these suffice
+UNSMOOTHED, ALONG_TIME, BOTH_WAYS = (0.0, 0.0), (0.0, 30.0), (2.0, 2.0)
+SMOOTHINGS = [UNSMOOTHED, (0.0, 3.0), ALONG_TIME, (0.0, 300.0), BOTH_WAYS, (15.0, 15.0)]
 FIRST_ALPHA = 0.3  # of the features' mean squared norm
 HINGE_VIEWS = 3
 USUAL_RANK = 4
 
 
-def smoothings(
-    part: Part, options: Options, default: list[tuple[float, float]]
-) -> list[tuple[float, float]]:
-    """The strengths to try. A table's columns have no order."""
+def smoothings(part: Part, options: Options) -> list[tuple[float, float]]:
+    """The strengths to try: beside other kinds, only two. A table's columns have no order."""
     if part.form == "table":
-        return [(0.0, 0.0)]
+        return [UNSMOOTHED]
     d1, d2 = Coding().shape(part)
+    default = SMOOTHINGS
+    if not options.alone:
+        default = [UNSMOOTHED, ALONG_TIME if max(d1, d2) >= 2 * min(d1, d2) else BOTH_WAYS]
     # Strong smoothing suits time, which is the longer side if one is much longer.
     mirrored = [(columns, rows) for rows, columns in default]
     pairs = options.smoothings or (mirrored if d1 >= 2 * d2 else default)
@@ -214,7 +215,7 @@ def _read_through(step: Coding | Flat, part: Part, raw: np.ndarray) -> np.ndarra
 
 
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
-    strengths = smoothings(part, options, SMOOTHINGS if options.alone else RIVALLED_SMOOTHINGS)
+    strengths = smoothings(part, options)
     view = View({}, FIRST_ALPHA, trust=rigid_trust(part), losses=("discriminant",))
     views = [replace(view, params={"smoothing": pair}) for pair in strengths]
     return [LinearCandidate(partial(learn, strengths), dict(enumerate(views)), 0)]  # type: ignore[arg-type]

@@ -16,6 +16,7 @@ from .._data.mapped import Mapped
 from .._data.parts import Part, Values
 from .._data.samples import Moments, Scaling, slices
 from .._data.state import Section, State
+from .._kernels.products import add_products
 from .base import Task, Trial
 from .heads import GRAM_ROWS, LOSSES, Head, Heads, RidgeHeads, StreamedHeads, is_held
 
@@ -125,7 +126,8 @@ class MappedRun:
             for out, features in zip(found, self.map(task.read(block), views)):
                 out[block] = features
 
-        list(task.workers.map(fill, blocks(len(task.folds), task.part.shape, self.map, views)))
+        width = sum(out.shape[1] for out in found)
+        list(task.workers.map(fill, _blocks(len(task.folds), prod(task.part.shape), width)))
         return dict(zip(views, found))
 
     def _held_heads(self, view: int, features: np.ndarray) -> Heads:
@@ -205,20 +207,20 @@ class MappedRun:
             return sum(weights[trial] * heads.model(self.origins[trial][1]) for trial in chosen)
 
         views = sorted(self._best_by_view(list(weights)))
-        found = []
+        intercepts, found = np.zeros(self.task.folds.n_classes), []
         for view, model in zip(views, self.task.workers.map(summed, views)):
-            model -= model.mean(axis=0)
-            found.append(self.scalings[view].to_input(model[:, :-1], model[:, -1]))
-        intercepts = sum(offsets for _, offsets in found)
-        return MappedMember(self.map, views, np.hstack([w for w, _ in found]), intercepts)
+            model, scaling = model - model.mean(axis=0), self.scalings[view]
+            found.append((model[:, :-1] * scaling.factors).astype(np.float32, order="C"))
+            intercepts += model[:, -1] - found[-1] @ scaling.centre
+        return MappedMember(self.map, views, found, intercepts)
 
     def _final_heads(self, view: int) -> Heads:
         return self.heads[view]
 
 
-def blocks(n: int, shape: tuple[int, ...], mapping: Map, views: Sequence[int]) -> list[slice]:
-    width = sum(mapping.widths[view] for view in views)
-    return slices(n, 1, max(min(BLOCK_VALUES // prod(shape), BLOCK_FEATURES // width), 1))
+def _blocks(n: int, size: int, width: int) -> list[slice]:
+    """For samples of `size` values and `width` features."""
+    return slices(n, 1, max(min(BLOCK_VALUES // size, BLOCK_FEATURES // width), 1))
 
 
 def _even_scaling(features: np.ndarray, weights: np.ndarray, softness: float) -> Scaling:
@@ -238,7 +240,7 @@ def _scaled(features: np.ndarray, scaling: Scaling) -> np.ndarray:
 
 def _streamed(part: Part, mapping: Map, view: int, scaling: Scaling, raw: np.ndarray) -> np.ndarray:
     out = np.empty((len(raw), mapping.widths[view]), np.float32)
-    for block in blocks(len(raw), part.shape, mapping, [view]):
+    for block in _blocks(len(raw), prod(part.shape), out.shape[1]):
         out[block] = mapping(part.read(raw[block]), [view])[0]
         _scaled(out[block], scaling)
     return out
@@ -246,25 +248,25 @@ def _streamed(part: Part, mapping: Map, view: int, scaling: Scaling, raw: np.nda
 
 @dataclass(frozen=True)
 class MappedMember:
-    """`weights` (K, features) are on the features of the `views`, side by side."""
+    """Each of the `views` has float32 weights (K, its features)."""
 
     map: Map
     views: list[int]
-    weights: np.ndarray
+    weights: list[np.ndarray]
     intercepts: np.ndarray
 
     def logits(self, values: Values) -> np.ndarray:
-        out = np.empty((len(values), len(self.weights)))
-        for block in blocks(len(values), values.numbers.shape[1:], self.map, self.views):
-            features = np.concatenate(self.map(values[block], self.views), 1, dtype=np.float64)
-            out[block] = features @ self.weights.T
+        out = np.zeros((len(values), len(self.intercepts)))
+        width = sum(weights.shape[1] for weights in self.weights)
+        for block in _blocks(len(values), values.numbers[0].size, width):
+            for features, weights in zip(self.map(values[block], self.views), self.weights):
+                add_products(np.ascontiguousarray(features, np.float32), weights, out[block])
         return out + self.intercepts
 
     def state(self) -> State:
         return {
             "map": self.map.state(),
-            "views": np.array(self.views, np.int32),
-            "weights": self.weights,
+            "views": [{"view": at, "weights": own} for at, own in zip(self.views, self.weights)],
             "intercepts": self.intercepts,
         }
 
@@ -273,15 +275,16 @@ def restorer(restore_map: Callable[[Section, Part], Map]) -> Callable:
     """A kind's `restore`, from that of its map."""
 
     def restore(section: Section, part: Part, n_classes: int) -> MappedMember:
-        mapping = restore_map(section.section("map"), part)
-        views = section.array("views", np.int32, None, least=0).tolist()
-        valid = views and max(views) < len(mapping.widths) and len(set(views)) == len(views)
+        mapping, entries = restore_map(section.section("map"), part), section.sections("views")
+        views, widths = [entry.count("view", least=0) for entry in entries], mapping.widths
+        valid = views and max(views) < len(widths) and len(set(views)) == len(views)
         section.require(valid, "views", "be distinct views of the map")
-        width = sum(mapping.widths[view] for view in views)
-        section.require(width > 0, "map", "have features")
-        weights = section.array("weights", np.float64, n_classes, width)
-        return MappedMember(
-            mapping, views, weights, section.array("intercepts", np.float64, n_classes)
-        )
+        section.require(all(widths[view] for view in views), "map", "have features")
+        weights = [
+            entry.array("weights", np.float32, n_classes, widths[view])
+            for entry, view in zip(entries, views)
+        ]
+        intercepts = section.array("intercepts", np.float64, n_classes)
+        return MappedMember(mapping, views, weights, intercepts)
 
     return restore

@@ -52,6 +52,7 @@ class Calibrator:
         self.targets = priors[:, None] * known * doubts
         self.targets[codes, np.arange(len(codes))] += 1 - self.targets.sum(axis=0)
         self.weighted_targets = self.targets * self.weights
+        self._tempered: dict[int, tuple[np.ndarray, Calibration]] = {}
 
     def centred(self, scores: np.ndarray) -> np.ndarray:
         """Scores whose sum over the known classes is zero."""
@@ -70,7 +71,13 @@ class Calibrator:
 
     def temper(self, scores: np.ndarray) -> Calibration:
         """One trial's weight, with biases that only follow the class frequencies."""
-        return _Problem(self, scores[None], None, 1.0).solve()
+        if id(scores) not in self._tempered:
+            # Holding the scores keeps their id from being reused.
+            self._tempered[id(scores)] = scores, _Problem(self, scores[None], None, 1.0).solve()
+        return self._tempered[id(scores)][1]
+
+    def loss(self, scores: np.ndarray) -> float:
+        return self.temper(scores).loss
 
     def blend(self, scores: np.ndarray, anchor: np.ndarray, worth: float = 1.0) -> Calibration:
         """Non-negative weights in proportions near the `anchor`'s, and shrunken biases.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Ensemble:
         """The members' summed logits, and how far each sample has a live part, as a column."""
         alive = [test(own)[:, None] for test, own in zip(self.liveness, values)]
         logits = (p.member.logits(values[p.part]) * alive[p.part] for p in self.members)
-        return sum(logits, np.zeros(())), np.max(alive, axis=0)
+        return sum(logits, np.zeros(())), reduce(np.maximum, alive)
 
     def logits(self, values: Sequence[Values]) -> np.ndarray:
         evidence, alive = self.evidence(values)

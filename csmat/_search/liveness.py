@@ -6,6 +6,7 @@ import numpy as np
 
 from .._data.parts import Part, Values
 from .._data.state import Section, State
+from .._kernels.products import neighbour_sums
 
 # In white noise, the correlation of neighbours has a standard deviation of one on this scale.
 NOISE, SIGNAL = 2.5, 3.5
@@ -14,19 +15,11 @@ TOLERATED = 0.02  # the share of training samples that may look dead
 SHORTEST = 4  # values along an axis, for any test
 
 
-def _centred(values: Values, axis: int) -> np.ndarray:
-    """Lines along `axis` less their means, in the last place."""
-    lines = values.numbers.swapaxes(axis, -1).astype(np.float64, order="C")
-    lines -= lines[..., :1].copy()  # so that a constant line is exactly zero
-    lines -= lines.mean(axis=-1, keepdims=True)
-    return lines.reshape(len(lines), -1, lines.shape[-1])
-
-
 def _measures(values: Values, axis: int) -> tuple[np.ndarray, np.ndarray]:
     """Whether each sample varies along `axis`, and the correlation of neighbours there."""
-    lines = _centred(values, axis)
-    energies = np.einsum("nlt,nlt->n", lines, lines)
-    products = np.einsum("nlt,nlt->n", lines[:, :, 1:], lines[:, :, :-1])
+    lines = np.ascontiguousarray(values.numbers.swapaxes(axis, -1))
+    lines = lines.reshape(len(lines), -1, lines.shape[-1])
+    energies, products = neighbour_sums(lines).T
     # Taking out a line's mean leaves white noise with a correlation of -1 / length.
     varies = energies > 0
     return varies, (products / (energies + ~varies) + 1 / lines.shape[2]) * varies
@@ -65,7 +58,7 @@ class Liveness:
             return measures[0][0].astype(np.float64)
         scale = (values.numbers[0].size / len(measures)) ** 0.5
         smoothness = sum(correlations for _, correlations in measures) * scale
-        return np.clip((smoothness - NOISE) / (SIGNAL - NOISE), 0, 1)
+        return np.minimum(np.maximum(smoothness - NOISE, 0) / (SIGNAL - NOISE), 1)
 
     def state(self) -> State:
         return {"axes": np.array(self.axes, np.int32), "tests_noise": self.tests_noise}

@@ -18,7 +18,7 @@ from .._kinds.base import Candidate, Kind, Options, Run, Task, Trial
 from .._runtime.memory import require_memory
 from .._runtime.threads import Workers
 from .blend import Blend, Entry, blend, leaders, shortlist
-from .calibration import Calibration, Calibrator
+from .calibration import Calibrator
 from .ensemble import Placed
 from .folds import drawn, tilted
 
@@ -143,7 +143,6 @@ class _Round:
         self.race, self.folds, self.groups, self.workers = race, folds, groups, race.workers
         self.calibrator = Calibrator(folds)
         self.entries: list[Entry] = []
-        self._tempered: dict[int, tuple[np.ndarray, Calibration]] = {}
         self.sources: Sequence[Source] = race.sources
         if len(folds) <= _search_size(len(folds), folds.n_classes):
             self.sources = [_Drawn(source, folds.rows) for source in race.sources]
@@ -161,7 +160,9 @@ class _Round:
     def _try(self, offer: Offer) -> list[Entry]:
         at, kind, candidate = offer
         part, options = self.race.parts[at], self.race.options
-        run = candidate(Task(part, self.sources[at], self.folds, options, self.workers, self._loss))
+        run = candidate(
+            Task(part, self.sources[at], self.folds, options, self.workers, self.calibrator.loss)
+        )
         self.workers.advance()
         return self._entries(at, kind, run, run.trials)
 
@@ -171,16 +172,10 @@ class _Round:
         return self._entries(first.part, first.kind, first.run, trials)
 
     def _entries(self, at: int, kind: Kind, run: Run, trials: list[Trial]) -> list[Entry]:
-        return [Entry(at, kind, run, trial, self._temper(trial.scores)) for trial in trials]
-
-    def _loss(self, scores: np.ndarray) -> float:
-        return self._temper(scores).loss
-
-    def _temper(self, scores: np.ndarray) -> Calibration:
-        if id(scores) not in self._tempered:
-            self.workers.poll()
-            self._tempered[id(scores)] = scores, self.calibrator.temper(scores)
-        return self._tempered[id(scores)][1]
+        self.workers.poll()
+        return [
+            Entry(at, kind, run, trial, self.calibrator.temper(trial.scores)) for trial in trials
+        ]
 
     def finalists(self, blended: Blend) -> list[Offer]:
         """The successors of each part's main trials, and of the kinds that may yet overtake them."""
