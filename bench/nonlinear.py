@@ -29,10 +29,10 @@ def fashion(name: str) -> tuple[float, float, float, float]:
 def transform_times(name: str, threads: int) -> tuple[float, float]:
     """MiniRocket's and csmat's, for 9,996 features of every sample of a set."""
     from aeon.transformations.collection.convolution_based import MiniRocket
+    from csmat._search.maps import LEVELS, TimeFilters
 
     from csmat._data.samples import slices
     from csmat._runtime.threads import Workers
-    from csmat._search.maps import LEVELS, TimeFilters
 
     X = sets.load(name)[0]
     peer = MiniRocket(n_jobs=threads, random_state=0).fit(X)

@@ -92,7 +92,7 @@ def learn(
     channels = Channels.learn(axis, values, weights)
     basis = np.eye(len(channels), dtype=np.float32)
     if len(channels) > MOST_CHANNELS:
-        series = np.hstack(channels.resampled(values))
+        series = channels.resampled(values).swapaxes(0, 1).reshape(len(channels), -1)
         basis = np.linalg.eigh(series @ series.T)[1].T[-MOST_CHANNELS:].copy()
     length = task.part.shape[axis] - delays + 1
     # The lowest band takes all that is left, but for the series' level.

@@ -5,6 +5,7 @@ The filters are the centres of clusters of whitened patches, and come in mirrore
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from math import ceil
 
 import numpy as np
@@ -59,8 +60,10 @@ class ImageFilters:
 
     def __call__(self, values: Values, views: Sequence[int]) -> list[np.ndarray]:
         images = _images(values, self.centres, self.gain, self.shrink)
-        edges = (_edges(size - self.filters.shape[1] + 1, self.cells) for size in images.shape[2:])
-        means = pool_images(images, self.filters, *edges, self.floor, self.threshold)
+        down, across = (
+            _edges(size - self.filters.shape[1] + 1, self.cells) for size in images.shape[2:]
+        )
+        means = pool_images(images, self.filters, down, across, self.floor, self.threshold)
         return [describe_cells(means, *self.grids[view], self.softness) for view in views]
 
     def state(self) -> State:
@@ -103,8 +106,8 @@ def shrunk(images: np.ndarray, shrink: int) -> np.ndarray:
     if shrink == 1:
         return images
     rows, columns = (size // shrink * shrink for size in images.shape[-2:])
-    strips = sum(images[..., at:rows:shrink, :columns] for at in range(shrink))
-    return sum(strips[..., at::shrink] for at in range(shrink)) / shrink**2  # type: ignore[index]
+    strips = reduce(np.add, (images[..., at:rows:shrink, :columns] for at in range(shrink)))
+    return reduce(np.add, (strips[..., at::shrink] for at in range(shrink))) / shrink**2
 
 
 def _images(values: Values, centres: np.ndarray, gain: float, shrink: int) -> np.ndarray:

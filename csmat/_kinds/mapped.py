@@ -204,7 +204,7 @@ class MappedRun:
         def summed(view: int) -> np.ndarray:
             chosen = [trial for trial in weights if self.origins[trial][0] == view]
             heads = self._final_heads(view)
-            return sum(weights[trial] * heads.model(self.origins[trial][1]) for trial in chosen)
+            return np.sum([weights[t] * heads.model(self.origins[t][1]) for t in chosen], axis=0)
 
         views = sorted(self._best_by_view(list(weights)))
         intercepts, found = np.zeros(self.task.folds.n_classes), []

@@ -130,7 +130,12 @@ def _time_filters(section: Section, background: np.ndarray) -> tuple[Features, i
     section.require(inside and (stops == length - starts).all(), "spans", "lie within the series")
     levels = np.zeros((count, LEVELS, LANES), np.float32)
     levels[:, 0, :THRESHOLDS] = thresholds
-    banks = mixes, spans * np.intc([1, 1, 0]), taps[:, :, None].repeat(LANES, axis=2), levels
+    banks = (
+        mixes,
+        spans * np.array([1, 1, 0], np.intc),
+        taps[:, :, None].repeat(LANES, axis=2),
+        levels,
+    )
     filled = [np.resize(array, (count + -count % RIVALS, *array.shape[1:])) for array in banks]
     return partial(_shares, background, transposed, count, filled), thresholds.size
 

@@ -98,10 +98,11 @@ class Profiles:
 
     @staticmethod
     def restore(section: Section, n_classes: int) -> "Profiles":
-        matrices = (
-            section.array(n, np.float64, n_classes, n_classes) for n in ("means", "whitening")
+        return Profiles(
+            section.array("means", np.float64, n_classes, n_classes),
+            section.array("whitening", np.float64, n_classes, n_classes),
+            section.array("gains", np.float64, n_classes, least=1e-300),
         )
-        return Profiles(*matrices, section.array("gains", np.float64, n_classes, least=1e-300))
 
 
 def _centred(evidence: np.ndarray) -> np.ndarray:

@@ -178,7 +178,7 @@ class _Round:
         ]
 
     def finalists(self, blended: Blend) -> list[Offer]:
-        """The successors of each part's main trials, and of the kinds that may yet overtake them."""
+        """The successors of each part's main trials, and of kinds that may yet overtake them."""
         shares, chosen = dict(zip(blended.entries, blended.calibration.shares)), []
         for at in range(len(self.race.parts)):
             own = [entry for entry in leaders(self.entries) if entry.part == at]

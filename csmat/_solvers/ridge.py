@@ -28,7 +28,8 @@ NARROW = 256  # sums of fewer features are cheap enough in float64
 
 
 class Ridge(Protocol):
-    folds: Folds
+    @property
+    def folds(self) -> Folds: ...
 
     def solve(self, alpha: float, fits: range) -> tuple[np.ndarray, np.ndarray]:
         """A model per fit, and the mean of its score k over its samples of class l, as [k, l]."""
@@ -139,7 +140,7 @@ class _Sums:
 
 
 class PrimalRidge:
-    """For many samples: only sums leave the source, so time grows linearly and memory not at all."""
+    """For many samples: only sums leave the source, so memory does not grow with them."""
 
     def __init__(self, folds: Folds, mapped: Mapped) -> None:
         self.folds, self.mapped = folds, mapped

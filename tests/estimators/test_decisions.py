@@ -25,7 +25,6 @@ from csmat import CsMcMatMHKS, MatrixClassifier, MatrixClassifierCV
 from csmat._data.labels import as_labels, encode
 from csmat._data.pricing import Pricing
 from csmat._data.state import Inconsistent, Section, split
-from csmat._data.pricing import Pricing
 from csmat._estimators.decisions import Decider
 from csmat.metrics import compare, cost_scorer, decide, mean_cost, sample_costs, total_cost
 
@@ -48,7 +47,9 @@ class Oracle(Decider, ClassifierMixin, BaseEstimator):
 
     def fit(self, X, y, sample_weight=None):
         classes, codes = encode(as_labels(y))
-        self._pricing = Pricing.read(self.cost, self.class_prior, classes, np.bincount(codes, sample_weight), y)
+        self._pricing = Pricing.read(
+            self.cost, self.class_prior, classes, np.bincount(codes, sample_weight), y
+        )
         self.classes_ = classes
         return self
 

@@ -47,8 +47,8 @@ class ParityRun:
     def refined(self, trials):
         return []
 
-    def successor(self, trials):
-        return ParityRun
+    def successors(self, trials):
+        return [ParityRun]
 
     def member(self, weights):
         return ParityMember(sum(weights.values()) * np.log(self.tables[-1]))
