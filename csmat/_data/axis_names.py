@@ -4,14 +4,37 @@ from typing import Any
 
 import numpy as np
 
-Names = tuple[str, ...] | None
-AxisNames = tuple[Names, ...]
+Names = tuple[str, ...]
+AxisNames = tuple[Names | None, ...]
 """An entry for each axis of a sample, or none at all."""
+
+
+def is_xarray(values: Any) -> bool:
+    return hasattr(values, "dims") and hasattr(values, "coords")
+
+
+def as_names(labels: Any) -> Names | None:
+    """A list or an index holds names if any label is text: the others are mere positions."""
+    if labels is None or (hasattr(labels, "dtype") and labels.dtype.kind in "iufMm"):
+        return None
+    labels = labels.tolist() if hasattr(labels, "tolist") else labels
+    return tuple(map(str, labels)) if any(isinstance(label, str) for label in labels) else None
+
+
+def channel_order(names: Names | None, expected: Names | None, where: str) -> list[int]:
+    """The position among `names` of each expected one."""
+    places = {name: at for at, name in enumerate(names or ())}
+    if not names or not expected or not sorted(places) == sorted(names) == sorted(expected):
+        raise ValueError(
+            f"{where} has the channels {list(names or ())}, but {list(expected or ())} are "
+            "expected. Give every sample the same distinct names, or pass plain arrays."
+        )
+    return [places[name] for name in expected]
 
 
 def axis_names(X: Any) -> AxisNames:
     """The first sample's names. Those of its rows count only if every sample has them."""
-    if _is_xarray(X):
+    if is_xarray(X):
         return _names_of(X)[1:]
     samples = _named_samples(X)
     names = _names_of(samples[0]) if samples else ()
@@ -26,7 +49,7 @@ def in_order(samples: np.ndarray, X: Any, wanted: AxisNames) -> np.ndarray:
     """The samples stacked from `X`, with their named axes in the wanted order."""
     if len(wanted) != samples.ndim - 1:
         return samples
-    if _is_xarray(X):
+    if is_xarray(X):
         return _reordered(samples, (None, *_names_of(X)[1:]), (None, *wanted), "X")
     for at, sample in enumerate(_named_samples(X)):
         if (names := _names_of(sample)) != wanted:
@@ -34,22 +57,11 @@ def in_order(samples: np.ndarray, X: Any, wanted: AxisNames) -> np.ndarray:
     return samples
 
 
-def _reordered(values: np.ndarray, found: AxisNames, wanted: AxisNames, what: str) -> np.ndarray:
+def _reordered(values: np.ndarray, found: AxisNames, wanted: AxisNames, where: str) -> np.ndarray:
     for axis, (names, order) in enumerate(zip(found, wanted)):
-        if names is None or order is None or names == order:
-            continue
-        if sorted(names) != sorted(order) or len(set(names)) < len(names):
-            raise ValueError(
-                f"{what} has the names {list(names)}, where the first training sample has "
-                f"{list(order)}. Give every sample the same distinct names, or pass plain arrays."
-            )
-        places = {name: at for at, name in enumerate(names)}
-        values = values.take([places[name] for name in order], axis)
+        if names and order and names != order:
+            values = values.take(channel_order(names, order, where), axis)
     return values
-
-
-def _is_xarray(values: Any) -> bool:
-    return hasattr(values, "dims") and hasattr(values, "indexes")
 
 
 def _named_samples(X: Any) -> list:
@@ -61,18 +73,11 @@ def _named_samples(X: Any) -> list:
 
 
 def _names_of(values: Any) -> AxisNames:
-    if _is_xarray(values):
-        return tuple(_text(values.indexes.get(dim)) for dim in values.dims)
+    if is_xarray(values):
+        return tuple(as_names(values.indexes.get(dim)) for dim in values.dims)
     if hasattr(values, "iloc"):
-        return tuple(map(_text, values.axes))
-    return (None, _text(values.columns)) if hasattr(values, "columns") else ()
-
-
-def _text(labels: Any) -> Names:
-    """As in scikit-learn, only strings are names."""
-    if labels is None or not len(labels) or not isinstance(labels[0], str):
-        return None
-    return tuple(map(str, labels))
+        return tuple(map(as_names, values.axes))
+    return (None, as_names(values.columns)) if hasattr(values, "columns") else ()
 
 
 def _row_names(sample: Any) -> set[str]:

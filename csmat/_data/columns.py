@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .containers import Coded, Names, is_array
+from .axis_names import Names
+from .containers import Coded, is_array
 from .labels import is_missing
 from .ranges import POOLED
 from .state import Section, State

@@ -8,10 +8,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse
 
+from .axis_names import Names, as_names, channel_order, is_xarray
 from .labels import is_missing
 from .validation import check_samples, is_lazy
 
-Names = tuple[str, ...]
 ROWS = list, tuple, range
 
 
@@ -39,7 +39,7 @@ class Frame:
     """A table held as a 2-D array of any type."""
 
     def __init__(self, table: Any, labels: Sequence | None = None) -> None:
-        self.table, self.names = table, _names(labels)
+        self.table, self.names = table, as_names(labels)
         self.shape: tuple[int, int] = table.shape
 
     def title(self, at: int) -> str:
@@ -120,7 +120,7 @@ def unpack(X: Any) -> Frame | Stack:
         return PandasFrame(X, X.columns.tolist()) if X.ndim == 2 else unpack(X.to_numpy())
     if is_lazy(X):
         raise TypeError("Compute these samples first, or pass them as one Dask array.")
-    if hasattr(X, "dims") and hasattr(X, "coords"):
+    if is_xarray(X):
         return _from_xarray(X)
     if isinstance(X, np.ndarray):
         return _from_ndarray(X)
@@ -189,29 +189,12 @@ def stack(items: Any, where: str = "X") -> Stack:
     )
 
 
-def channel_order(names: Names | None, expected: Names | None, where: str) -> list[int]:
-    """The position among `names` of each expected channel."""
-    if not names or not expected or sorted(names) != sorted({*expected}):
-        raise ValueError(
-            f"{where} has the channels {list(names or ())}, but {list(expected or ())} are "
-            "expected. Give every sample the same distinct names."
-        )
-    return [names.index(name) for name in expected]
-
-
 def check_steps(names: Names | None, expected: Names | None, where: str) -> None:
     if names and expected and names != expected and sorted(names) == sorted(expected):
         raise ValueError(
             f"{where} has the names {list(names)} along an axis, but they are expected in the "
             f"order {list(expected)}. Reorder them."
         )
-
-
-def _names(labels: Sequence | None) -> Names | None:
-    """Labels count as names if any is text: the others are mere positions."""
-    if labels is None or not any(isinstance(label, str) for label in labels):
-        return None
-    return tuple(map(str, labels))
 
 
 def _from_array(cells: np.ndarray, title: str) -> np.ndarray | Coded:
@@ -276,11 +259,7 @@ def _from_xarray(X: Any) -> Frame | Stack:
 
 
 def _coordinate(X: Any, axis: int) -> Names | None:
-    return _index_names(X.indexes.get(X.dims[axis]))
-
-
-def _index_names(index: Any) -> Names | None:
-    return None if index is None or index.dtype.kind in "iufMm" else _names(index.tolist())
+    return as_names(X.indexes.get(X.dims[axis]))
 
 
 def _labelled(X: Any, array: np.ndarray, start: int) -> Stack:
@@ -300,7 +279,7 @@ def _sample(item: Any, where: str) -> Stack | None:
         if is_missing(item):
             return None
         raise ValueError(f"{where} is {item!r}, but the others are arrays.")
-    if hasattr(item, "dims") and hasattr(item, "coords"):
+    if is_xarray(item):
         return _labelled(item, _numeric(item.to_numpy(), where), 0)
     if not hasattr(item, "columns"):
         return Stack(_numeric(item, where))
@@ -312,7 +291,7 @@ def _sample(item: Any, where: str) -> Stack | None:
         array = _numeric(frame.rows(), where, hint)
     if not hasattr(item, "iloc"):
         return Stack(array, frame.names, channels_last=True)
-    rows = _index_names(item.index)
+    rows = as_names(item.index)
     return Stack(array, frame.names, True, rows) if frame.names else Stack(array, rows)
 
 

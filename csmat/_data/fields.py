@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .axis_names import Names
 from .columns import Column
-from .containers import Coded, Frame, Names, Stack, as_frame, stack
+from .containers import Coded, Frame, Stack, as_frame, stack
 from .layouts import Layout, learn_matrix
 from .matrices import Matrix
 from .ranges import naming_samples

@@ -81,6 +81,8 @@ def encode(labels: np.ndarray, name: str = "y") -> tuple[np.ndarray, np.ndarray]
             f"Unknown label type: {name} is continuous or holds infinity. "
             "Labels must be whole numbers or strings."
         )
+    if classes.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold whole numbers or strings.")
     if classes.dtype.kind not in "biufUSO":
         raise ValueError(f"Unknown label type: {name} is {classes.dtype}. Use numbers or strings.")
     return classes, codes

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .axis_names import Names, channel_order
 from .columns import restore_names
-from .containers import Names, Stack, channel_order, check_steps, objects
+from .containers import Stack, check_steps, objects
 from .matrices import MAX_LENGTH, Matrix, looks_padded
 from .state import Section, State
 from .validation import matrix_shape

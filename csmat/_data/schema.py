@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._runtime.warnings import warn
+from .axis_names import Names
 from .columns import restore_names
-from .containers import Frame, Names, Stack, objects, unpack
+from .containers import Frame, Stack, objects, unpack
 from .fields import (
     MAX_PARTS,
     Field,

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from .containers import Names
+from .axis_names import Names
 from .fills import Fills
 from .parts import Form, Values
 from .ranges import ENOUGH, POOLED, Infinite, Ranges, learnable, mean_of_ranks

@@ -164,7 +164,7 @@ def lazily(model: Any, method: str, X: Any, options: dict[str, Any]) -> da.Array
     )
 
 
-def as_one_chunk(array: da.Array) -> da.Array:
+def as_one_chunk(array: Any) -> Any:
     """Also where the sizes of the chunks are unknown, which `rechunk` refuses."""
     joined = dask.delayed(np.concatenate)(list(whole_samples(array).to_delayed().ravel()))
     return da.from_delayed(joined, array.shape, array.dtype)
@@ -182,7 +182,7 @@ def _call(model: Any, method: str, options: dict, X: Any, sample_cost: Any) -> n
     return getattr(model, method)(X, **options, **priced)
 
 
-def accuracy(predictions: da.Array, y: Any, sample_weight: Any) -> float:
+def accuracy(predictions: Any, y: Any, sample_weight: Any) -> float:
     data = Aligned.read(None, predictions, y, sample_weight)
     hits, weights = np.array(dask.compute(*_each(_hits, data.samples, data.labels, data.weights))).T
     check_some_weight(weights)

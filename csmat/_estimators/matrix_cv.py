@@ -295,6 +295,9 @@ class MatrixClassifierCV(Decider, Classifier):
 
         A linear model keeps the tails of its samples, so it must leave out the wild ones.
         """
+        # Where the container tells its size, a refusal need not wait for the samples to be read.
+        width = prod(getattr(X, "shape", ())[1:])
+        require_room(int((weights > 0).sum()), width, dealing.FEWER_FOLDS, codes.max() + 1)
         if isinstance(X, Remote):
             schema = Schema.learn_remote(X, self.shape, weights, rng, lenient=linear)
             if linear and schema.is_plain and len(X.shape) < 4:
@@ -322,7 +325,8 @@ class MatrixClassifierCV(Decider, Classifier):
         if count is None:
             splits = self.cv.split(*given) if hasattr(self.cv, "split") else self.cv
             train, test = dealing.given(splits, len(labels))
-        require_room(len(rows), race.parts, count or len(train), codes.max() + 1)
+        width = sum(prod(part.shape) for part in race.parts)
+        require_room(len(rows), width, count or len(train), codes.max() + 1)
         links = related(race.parts, race.sources, rows, codes, race.workers)
         units = dealing.merged(units, links)
         if count is None:
@@ -331,8 +335,8 @@ class MatrixClassifierCV(Decider, Classifier):
 
     def _record_schema(self, schema: Schema, classes: np.ndarray) -> None:
         self._schema, self.classes_ = schema, classes
-        vars(self).pop("feature_names_in_", None)
-        vars(self).pop("n_features_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.pop("n_features_in_", None)
         if schema.feature_names is not None:
             self.feature_names_in_ = schema.feature_names
         if len(schema.sample_shape) == 1 or schema.is_plain:

@@ -6,7 +6,6 @@ more samples the winners are trained and blended again on all of them.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -55,9 +54,9 @@ class Outcome:
     winners: list[Offer]
 
 
-def require_room(n: int, parts: Sequence[Part], n_folds: int, n_classes: int) -> None:
-    """Refuse a search that would not fit in memory."""
-    n, width = _search_size(n, n_classes), sum(prod(part.shape) for part in parts)
+def require_room(n: int, width: int, n_folds: int, n_classes: int) -> None:
+    """Refuse a search that would not fit in memory. A sample has `width` values."""
+    n = _search_size(n, n_classes)
     require_memory(
         n * 64 * (width + 8 * n + 8 * n_folds * n_classes),
         f"A search on {n} samples of {width} values, in {n_folds} folds",

@@ -102,7 +102,7 @@ def test_named_channels_are_aligned_or_refused(named, tmp_path):
     for same in model, load(tmp_path / "model.csmat"):
         assert_allclose(same.decision_function(named(X[:9], MOVED)), expected)
     model.fit(named(X, CHANNELS[:4]), y)
-    with pytest.raises(ValueError, match=r"names \['w', 'x', 'y', 'z'\]"):
+    with pytest.raises(ValueError, match=r"channels \['w', 'x', 'y', 'z'\]"):
         model.predict(named(X[:9], CHANNELS[1:]))
 
 

@@ -89,10 +89,14 @@ def test_probabilities_approach_the_true_ones(kernel, n):
 
 
 def test_random_labels_give_the_class_frequencies():
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(700, 9, 12)), rng.random(700) < 0.25
-    proba = MatrixClassifierCV().fit(X[:300], y[:300]).predict_proba(X[300:])[:, 1]
-    assert abs(proba - y[:300].mean()).mean() < 0.06
+    gaps = []
+    for seed in range(4):  # in any one draw, the best of many candidates may look good by luck
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(700, 9, 12)), rng.random(700) < 0.25
+        proba = MatrixClassifierCV().fit(X[:300], y[:300]).predict_proba(X[300:])[:, 1]
+        gaps.append(abs(proba - y[:300].mean()).mean())
+    assert np.mean(gaps) < 0.045
+    assert max(gaps) < 0.1
 
 
 def test_a_rare_class_stays_below_one_in_five_hundred():
@@ -132,7 +136,7 @@ def test_filters_find_time_along_either_axis(n, shape, transpose):
 )
 @pytest.mark.parametrize("kernel", ["auto", "convolution"])
 def test_every_shape_of_matrix_fits(shape, kernel):
-    X, y, _ = blobs(40, shape, n_classes=2, gap=8)
+    X, y, _ = blobs(40, shape, n_classes=2, gap=20)  # which parts the classes even in one cell
     assert MatrixClassifierCV(kernel=kernel).fit(X, y).score(X, y) == 1
 
 
@@ -152,10 +156,11 @@ def test_results_repeat_whatever_the_threads(n):
 
 
 @pytest.mark.parametrize("cv", [None, 3, GroupKFold(4)])
-def test_groups_stop_copies_from_validating_each_other(cv):
+def test_groups_stop_near_copies_from_validating_each_other(cv):
     rng = np.random.default_rng(0)
     groups = np.arange(240) // 4
     X, y = rng.normal(size=(60, 30))[groups], (np.arange(60) % 2)[groups]
+    X += 0.1 * rng.normal(size=X.shape)
     assert MatrixClassifierCV().fit(X, y).best_score_ > -0.1
     assert MatrixClassifierCV(cv=cv).fit(X, y, groups=groups).best_score_ < -0.55
 

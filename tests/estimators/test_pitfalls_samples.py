@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from routes import COST, ONE_EACH, ROUTES, blobs, by_label, over, plain, scores
+from routes import COST, DIRECT, ONE_EACH, ROUTES, SEARCHES, blobs, by_label, over, plain, scores
 from scipy import sparse
 
 from csmat import MatrixClassifier
@@ -132,14 +132,27 @@ def with_last(array, value):
     return spoilt
 
 
-@over(ROUTES)
-@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+@pytest.mark.parametrize(
+    ("route", "value", "cause"),
+    [(route, -np.inf, "infinity") for route in ROUTES] + [(r, np.nan, "NaN") for r in DIRECT],
+    ids=lambda value: getattr(value, "name", None),
+)
 def test_a_value_that_is_not_finite_is_refused_by_name(route, value, cause):
     X, y = route.data()
     with pytest.raises(ValueError, match=cause):
         route.fit(with_last(X, value), y)
     with pytest.raises(ValueError, match=cause):
         plain(route).predict(with_last(X, value))
+
+
+@over(SEARCHES)
+def test_a_search_takes_a_gap_in_any_spelling(route):
+    (X, y), (unseen, truth) = route.data(), route.unseen()
+    gappy, masked = with_last(X, np.nan), np.ma.masked_equal(with_last(X, 1e5), 1e5)
+    model = route.fit(gappy, y)
+    assert model.score(unseen, truth) > plain(route).score(unseen, truth) - 0.04
+    assert_array_equal(scores(route, route.fit(masked, y)), scores(route, model))
+    assert_array_equal(plain(route).predict_proba(masked), plain(route).predict_proba(gappy))
 
 
 def table(X):
@@ -149,12 +162,17 @@ def table(X):
 BAD_SAMPLES = {
     "no-rows": (lambda X: X[:0], "0 sample"),
     "sparse": (lambda X: sparse.csr_array(table(X)), "[Ss]parse"),
-    "ragged": (lambda X: [*X[:-1], X[-1, 1:]], "ragged"),
-    "ragged-series": (lambda X: pd.Series([*X[:-1], X[-1, 1:]]), "ragged"),
-    "five-axes": (lambda X: X[..., None, None].repeat(2, 4), "must be"),
+    "ragged-both-ways": (lambda X: [*X[:-1], X[-1, 1:, 1:]], "ragged"),
+    "five-axes": (lambda X: X[..., None, None].repeat(2, 4), "must be|Reshape"),
     "complex": (lambda X: X * 1j, "[Cc]omplex"),
     "text": (lambda X: np.full(X.shape, "n/a"), "string"),
-    "masked": (lambda X: np.ma.masked_greater(X, 1), "masked"),
+}
+ONLY_FOR_A_SEARCH = {
+    "ragged": (lambda X: [*X[:-1], X[-1, 1:]], "ragged"),
+    "ragged-series": (lambda X: pd.Series([*X[:-1], X[-1, 1:]]), "ragged"),
+    "masked": (lambda X: np.ma.masked_greater(X, 2), "masked"),
+    "NA-among-objects": (lambda X: pd.DataFrame([*table(X)[1:], [pd.NA] * 20]), "NaN"),
+    "missing-cell": (lambda X: pd.DataFrame(table(X), dtype="Float64").shift(), "NaN"),
 }
 BAD_FITS = {
     "one-class": (lambda X, y: (X, 0 * y), "one class"),
@@ -162,10 +180,8 @@ BAD_FITS = {
     "missing-label": (lambda X, y: (X, with_last(y, np.nan)), "NaN"),
     "masked-label": (lambda X, y: (X, np.ma.masked_equal(y, 0)), "y has masked"),
     "sparse-labels": (lambda X, y: (X, sparse.csr_array(np.eye(3)[y])), "y is sparse"),
-    "NA-among-objects": (lambda X, y: (pd.DataFrame([*table(X)[1:], [pd.NA] * 20]), y), "NaN"),
     "continuous-labels": (lambda X, y: (X, y + 0.5), "continuous"),
     "too-few-labels": (lambda X, y: (X, y[1:]), "inconsistent"),
-    "missing-cell": (lambda X, y: (pd.DataFrame(table(X), dtype="Float64").shift(), y), "NaN"),
 }
 BAD_WEIGHTS = {
     "negative": (lambda n: with_last(np.ones(n), -1), "negative"),
@@ -185,6 +201,19 @@ def test_bad_samples_are_refused_by_name(route, spoil, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         route.fit(spoil(X), y)
     with pytest.raises((ValueError, TypeError), match=cause):
+        plain(route).predict(spoil(X))
+
+
+@over(ONE_EACH)
+@pytest.mark.parametrize(("spoil", "cause"), ONLY_FOR_A_SEARCH.values(), ids=ONLY_FOR_A_SEARCH)
+def test_only_a_search_takes_gaps_and_unequal_lengths(route, spoil, cause):
+    X, y = route.data()
+    if route.searches:
+        assert np.isfinite(route.fit(spoil(X), y).predict_proba(spoil(X))).all()
+        return
+    with pytest.raises(ValueError, match=cause):
+        route.fit(spoil(X), y)
+    with pytest.raises(ValueError, match="shape" if hasattr(spoil(X), "columns") else cause):
         plain(route).predict(spoil(X))
 
 

@@ -143,9 +143,9 @@ def test_blas_limits_are_restored_after_fits_predictions_and_errors(route):
     many = np.resize(X, (5000, *route.shape))
     model.predict(many)
     assert blas_threads() == {3}
-    many[-1] = np.nan
+    many[-1] = np.inf
     for fail in (lambda: route.fit(many[-len(y) :], y), lambda: model.predict(many)):
-        with pytest.raises(ValueError, match="NaN"):
+        with pytest.raises(ValueError, match="infinity"):
             fail()
         assert blas_threads() == {3}
 
