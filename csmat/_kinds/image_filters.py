@@ -18,7 +18,7 @@ from .._kernels.images import describe_cells, pool_images
 from .base import Candidate, Kind, Options, Task, Trial
 from .heads import is_held
 from .mapped import MappedCandidate, MappedRun, View, affordable_width, restorer
-from .units import FARTHEST
+from .units import FARTHEST, Channels
 
 CELLS = 6  # of the finest grid, along each side
 # Each view's cells along a side, and whether it is blind to mirroring.
@@ -44,8 +44,8 @@ CLUSTERING_STEPS = 3
 class ImageFilters:
     """View v is `describe_cells` on grids[v]. `pool_images` has the other fields."""
 
-    centres: np.ndarray  # per channel
-    gain: float
+    centres: np.ndarray  # (channels, rows), like the gains
+    gains: np.ndarray
     shrink: int
     filters: np.ndarray
     floor: float
@@ -59,7 +59,7 @@ class ImageFilters:
         return [_per_filter(*grid) * self.filters.shape[3] for grid in self.grids]
 
     def __call__(self, values: Values, views: Sequence[int]) -> list[np.ndarray]:
-        images = _images(values, self.centres, self.gain, self.shrink)
+        images = _images(values, self.centres, self.gains, self.shrink)
         down, across = (
             _edges(size - self.filters.shape[1] + 1, self.cells) for size in images.shape[2:]
         )
@@ -72,7 +72,8 @@ class ImageFilters:
 
 def restore(section: Section, part: Part) -> ImageFilters:
     section.require(part.form != "table", "filters", "belong to an image")
-    centres = section.array("centres", np.float64, part.shape[0] if part.form == "colour" else 1)
+    rows = part.shape[:2] if part.form == "colour" else (1, part.shape[0])
+    centres, gains = (section.array(name, np.float64, *rows) for name in ("centres", "gains"))
     filters = section.array("filters", np.float32, len(centres), None, None, None)
     _, side, other_side, count = filters.shape
     valid = side == other_side > 0 and count % 2 == 0 and count <= MOST_FILTERS
@@ -86,7 +87,7 @@ def restore(section: Section, part: Part) -> ImageFilters:
     floor, softness = (section.number(name, 1e-9, 1e9) for name in ("floor", "softness"))
     numbers = floor, section.number("threshold", most=1e9), softness
     grids = tuple((size, bool(blind)) for size, blind in grids)
-    return ImageFilters(centres, section.number("gain"), shrink, filters, *numbers, cells, grids)
+    return ImageFilters(centres, gains, shrink, filters, *numbers, cells, grids)
 
 
 def _per_filter(cells: int, mirrored: bool) -> int:
@@ -110,20 +111,30 @@ def shrunk(images: np.ndarray, shrink: int) -> np.ndarray:
     return reduce(np.add, (strips[..., at::shrink] for at in range(shrink))) / shrink**2
 
 
-def _images(values: Values, centres: np.ndarray, gain: float, shrink: int) -> np.ndarray:
-    images = shrunk(np.subtract(_planes(values), centres[:, None, None], order="C"), shrink)
-    images *= gain
+def _images(values: Values, centres: np.ndarray, gains: np.ndarray, shrink: int) -> np.ndarray:
+    images = np.subtract(_planes(values), centres[:, :, None], order="C")
+    images *= gains[:, :, None]
+    images = shrunk(images, shrink)
     return images.clip(-FARTHEST, FARTHEST, out=images).astype(np.float32)
+
+
+def _units(values: Values, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centres and gains. A matrix's rows may be in different units; a photo's are not."""
+    if values.numbers.ndim == 3:
+        rows = Channels.learn(1, values, weights)
+        return rows.centres[None], rows.factors[None]
+    centres = values.numbers.mean(axis=(0, 2, 3), dtype=np.float64)[:, None]
+    return centres.repeat(values.numbers.shape[2], axis=1), np.ones(values.numbers.shape[1:3])
 
 
 def learn(
     shrink: int, floor: float, count: int, task: Task, rng: np.random.Generator
 ) -> ImageFilters:
-    values, _ = task.lesson(LESSON_ROWS)
-    centres = _planes(values).mean(axis=(0, 2, 3), dtype=np.float64)
-    spread = float(shrunk(_planes(values) - centres[:, None, None], shrink).std())
-    gain = 1 / spread if spread else 0.0
-    images = _images(values, centres, gain, shrink)
+    values, weights = task.lesson(LESSON_ROWS)
+    centres, gains = _units(values, weights)
+    images = _images(values, centres, gains, shrink)
+    spread = float(images.std()) or 1
+    images, gains = images / spread, gains / spread
     side = 5 if min(images.shape[2:]) >= 12 else 3
     patches, owners = _patches(images, side, floor, PATCHES_PER_FILTER * count, rng)
     shape = images.shape[1], side, side
@@ -134,7 +145,7 @@ def learn(
     white = patches @ whitening
     directions = _clustered(white, owners, mirror, count // 2, rng)
     filters = whitening @ directions.T / (float((white @ directions.T).std()) or 1)
-    return ImageFilters(centres, gain, shrink, filters.reshape(*shape, -1).copy(), floor)
+    return ImageFilters(centres, gains, shrink, filters.reshape(*shape, -1).copy(), floor)
 
 
 def _patches(
