@@ -17,7 +17,7 @@ from .._solvers.ridge import DualRidge, validate_on
 from .._solvers.shards import LocalShards, Shard, Shards
 from .._solvers.smoothing import Smoothing
 from .._solvers.streaming import Problem
-from .heads import Head
+from .heads import HELD_ROWS, Head
 
 # Calibrated scores do not improve with a closer optimum.
 DUAL_TOL, DUAL_ITERATIONS = 2e-2, 40
@@ -52,7 +52,7 @@ class HingeHeads:
         self._convex: dict[int, np.ndarray] = {}
 
     def scores(self, head: Head) -> np.ndarray:
-        each = self.mapped.workers.map if self.dual else map  # otherwise the passes have threads
+        each = self.mapped.workers.map if len(self.folds) <= HELD_ROWS else map
         models = np.array(list(each(partial(self._train, head), range(len(self.folds.train)))))
         return validate_on(self.mapped, self.folds, models[None])[0]
 

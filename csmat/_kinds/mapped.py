@@ -63,7 +63,7 @@ def affordable_width(n: int) -> int:
     """The features of one view whose heads take about as long as a map takes to compute them."""
     if is_held(n, 0):
         return int(np.clip(7_000_000 / n, 4096, 8192))
-    return int(np.clip(24 * n**0.5, 2048, 4608))
+    return int(np.clip(30 * n**0.5, 2048, 4608))
 
 
 @dataclass(frozen=True)

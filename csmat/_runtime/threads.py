@@ -1,17 +1,16 @@
 """The threads and the progress bar of one call."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
-from threading import get_ident
 from typing import Any, Self, TypeVar
 
 from joblib import cpu_count
 from joblib.parallel import get_active_backend
 
 from . import blas
+from .pool import Pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,7 +27,7 @@ class Workers:
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise ValueError(f"n_jobs must be None or a non-zero whole number, got {n_jobs!r}.")
         self.n_jobs, self.verbose = n_jobs, verbose
-        self.pool: ThreadPoolExecutor | None = None
+        self.pool: Pool | None = None
         self.bar: Any = None
         self.closed = False
         self.parent: Workers | None = None
@@ -43,7 +42,7 @@ class Workers:
             if self.bar is not None:
                 self.bar.close()
             if self.pool is not None:
-                self.pool.shutdown(cancel_futures=True)
+                self.pool.close()
         finally:
             blas.limit.release()
 
@@ -60,29 +59,19 @@ class Workers:
         Tasks run only a little ahead of the reader, so that few results are in memory at a time.
         A task may map in its turn: threads that have run out of work then join in.
         """
-        items = list(items)
-        pool = self._pool_for(items)
-        if pool is None:
-            return map(function, items)
-        return _map_ahead(pool, function, items, self.ahead, get_ident() != self.caller)
+        return self._map(function, list(items), TASKS_PER_THREAD)
 
     def gather(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """All of `map`'s results. One slow task does not hold up those behind it."""
         items = list(items)
-        pool = self._pool_for(items)
-        if pool is None or get_ident() != self.caller:
-            return list(self.map(function, items))
-        return list(pool.map(function, items))
+        return list(self._map(function, items, len(items)))
 
-    def _pool_for(self, items: list) -> ThreadPoolExecutor | None:
-        if len(items) < 2:
-            return None
-        if self.pool is None and self.count > 1:
-            self.caller, self.ahead = get_ident(), TASKS_PER_THREAD * self.count
-            self.pool = ThreadPoolExecutor(
-                self.count, thread_name_prefix="csmat", initializer=blas.limit.limit_pool_thread
-            )
-        return self.pool
+    def _map(self, function: Callable[[Item], Result], items: list, ahead: int) -> Iterator[Result]:
+        if len(items) > 1 and self.pool is None and self.count > 1:
+            self.pool, self.threads = Pool(self.count), self.count
+        if len(items) < 2 or self.pool is None:
+            return map(function, items)
+        return self.pool.map(function, items, ahead * self.threads)
 
     def silent(self) -> "Workers":
         """For use inside a task: one thread and no bar, but stopped along with these."""
@@ -121,31 +110,3 @@ class Workers:
             if objective is not None:
                 self.bar.set_postfix(objective=objective, refresh=False)
             self.bar.update(steps)
-
-
-def _map_ahead(
-    pool: ThreadPoolExecutor,
-    function: Callable[[Item], Result],
-    items: list[Item],
-    ahead: int,
-    in_pool: bool,
-) -> Iterator[Result]:
-    """A reader `in_pool` runs waiting tasks itself, or all threads might wait for each other."""
-    tasks: dict[int, Future[Result]] = {}
-    done: dict[int, Result] = {}
-    offered = 0
-    try:
-        for wanted in range(len(items)):
-            while offered < min(wanted + ahead, len(items)):
-                tasks[offered] = pool.submit(function, items[offered])
-                offered += 1
-            for at in list(tasks) if in_pool else ():
-                if wanted in done or tasks[wanted].done():
-                    break
-                if tasks[at].cancel():
-                    del tasks[at]
-                    done[at] = function(items[at])
-            yield done.pop(wanted) if wanted in done else tasks.pop(wanted).result()
-    finally:
-        for task in tasks.values():
-            task.cancel()

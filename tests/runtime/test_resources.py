@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from csmat import MatrixClassifier
 from csmat._runtime import blas
 from csmat._runtime import threads as resources
+from csmat._runtime.pool import Pool
 
 
 @contextmanager
@@ -171,15 +172,15 @@ def threads_used(monkeypatch, three_blas_threads):
     """The sizes of the pools and BLAS limits that fits ask for, on a machine of eight cores."""
     sizes, set_limit = [1], blas.BlasLimit.set
 
-    def pool(count, **options):
+    def pool(count):
         sizes.append(count)
-        return ThreadPoolExecutor(count, **options)
+        return Pool(count)
 
     def limit(self, count):
         sizes.append(count)
         set_limit(self, count)
 
-    monkeypatch.setattr(resources, "ThreadPoolExecutor", pool)
+    monkeypatch.setattr(resources, "Pool", pool)
     monkeypatch.setattr(blas.BlasLimit, "set", limit)
     monkeypatch.setattr(resources, "_cores", lambda: 8)
     return sizes

@@ -104,7 +104,7 @@ def test_map_keeps_the_order_and_runs_few_tasks_ahead_of_its_reader():
     with Workers(2) as workers:
         results = workers.map(lambda item: started.append(item) or item, range(100))
         assert [next(results) for _ in range(10)] == list(range(10))
-        workers.pool.shutdown()
+        workers.pool.close()
         assert len(started) < 10 + 2 * TASKS_PER_THREAD
 
 
