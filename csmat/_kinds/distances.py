@@ -25,6 +25,8 @@ MOST_FREQUENCIES = 2048
 FREQUENCY_VALUES = 2**17  # coordinates times frequencies, which bounds the time of a prediction
 FEWEST_FREQUENCIES = 384
 EXACT_ROWS = 1500  # beyond it, solving for the features is cheaper than for the samples
+WHITENED_COLUMNS = 2, 100
+WHITENING_FLOOR = 0.15  # of the mean variance: fainter directions are mostly rounding
 LESSON_ROWS = 1000
 LOWEST_EXPONENT = -30  # keeps denormal numbers, which are slow, out of every later product
 
@@ -36,6 +38,7 @@ class Fourier:
     points: Coordinates
     frequencies: np.ndarray
     steps: np.ndarray
+    whitening: np.ndarray | None = None  # already in the frequencies; for the exact kernel
 
     @property
     def widths(self) -> Sequence[int]:
@@ -72,6 +75,7 @@ class Distance:
     city_block: bool
     strengths: tuple[float, float] = (0.0, 0.0)
     robust: bool = False
+    whitened: bool = False
 
     def between(self, points: np.ndarray) -> np.ndarray:
         points = points.astype(np.float32, order="C")
@@ -84,6 +88,8 @@ class Distance:
     def __call__(self, task: Task, rng: np.random.Generator) -> Fourier:
         values, weights = task.lesson(max(LESSON_ROWS, len(task.folds) // 20))
         place, points = Coordinates.learn(task.part, values, weights, self.strengths, self.robust)
+        whitening = _whitening(points, weights) if self.whitened else None
+        points = points if whitening is None else points @ whitening
         gaps = abs(points - points[rng.permutation(len(points))])
         typical = max(float((gaps if self.city_block else gaps**2).sum(axis=1).mean()), 1e-6)
         size = points.shape[1], _frequencies(task, points.shape[1])
@@ -91,8 +97,15 @@ class Distance:
             frequencies, steps = rng.standard_cauchy(size), GAMMAS / typical
         else:
             frequencies, steps = rng.standard_normal(size), np.sqrt(2 * GAMMAS / typical)
+        frequencies = frequencies if whitening is None else whitening @ frequencies
         frequencies = frequencies.astype(np.float32).astype(np.float64)
-        return Fourier(place, frequencies, steps.astype(np.float32))
+        return Fourier(place, frequencies, steps.astype(np.float32), whitening)
+
+
+def _whitening(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Mahalanobis' metric, in which what correlated columns share counts once."""
+    variances, axes = np.linalg.eigh(np.cov(points.T, aweights=weights, bias=True))
+    return axes / np.sqrt(abs(variances) + WHITENING_FLOOR * (variances.mean() or 1))
 
 
 def _frequencies(task: Task, coordinates: int) -> int:
@@ -117,7 +130,8 @@ class DistanceRun(MappedRun):
     def _try_held(self) -> list[Trial]:
         task, distance = self.task, self.plan.learn
         assert isinstance(distance, Distance)
-        distances = distance.between(self.map.points(task.read()))
+        points, whitening = self.map.points(task.read()), self.map.whitening
+        distances = distance.between(points if whitening is None else points @ whitening)
 
         def try_view(view: int) -> list[Trial]:
             step = self.map.steps[view]
@@ -130,9 +144,14 @@ class DistanceRun(MappedRun):
         return [trial for found in task.workers.map(try_view, self.plan.views) for trial in found]
 
     def _final_heads(self, view: int) -> Heads:
-        return (
-            self._held_heads(view, self._features([view])[view]) if self.held else self.heads[view]
-        )
+        exact = self.heads[view]
+        if not self.held:
+            return exact
+        heads = self._held_heads(view, self._features([view])[view])
+        assert isinstance(heads, RidgeHeads)
+        assert isinstance(exact, RidgeHeads)
+        heads.validated = exact.ridge
+        return heads
 
     def successors(self, trials: Sequence[Trial]) -> list[MappedCandidate]:
         best, view = next(iter(self._tuned_views(trials).items()))
@@ -147,13 +166,18 @@ def _with_gamma(view: View, at: int) -> View:
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
     if part.form == "table":
         offers = [(Distance(True, robust=True), (0, 1, 2)), (Distance(False), (0, 1))]
+        if (
+            WHITENED_COLUMNS[0] <= part.shape[0] <= WHITENED_COLUMNS[1]
+            and not part.categories.any()
+        ):
+            offers.append((Distance(False, whitened=True), (1, 2)))
     else:
         strengths = smoothings(part, options)
         offers = [(Distance(False, pair), (1,)) for pair in strengths]
     found: list[Candidate] = []
     for distance, widths in offers:
         params = {
-            "distance": "L1" if distance.city_block else "L2",
+            "distance": "L1" if distance.city_block else "whitened" if distance.whitened else "L2",
             "smoothing": distance.strengths,
         }
         view = View(params, 0.5 if part.form == "table" else 0.05, 100, rigid_trust(part))

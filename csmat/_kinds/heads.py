@@ -36,6 +36,9 @@ class Heads(Protocol):
 class RidgeHeads:
     def __init__(self, ridge: Ridge) -> None:
         self.ridge, self.folds = ridge, ridge.folds
+        # The ridge that was validated, if this one only approximates it. A discriminant's scale
+        # follows the training residuals, so it must come from there for the calibration to hold.
+        self.validated: Ridge | None = None
         self._final: dict[float, tuple[np.ndarray, np.ndarray]] = {}
 
     @staticmethod
@@ -61,6 +64,8 @@ class RidgeHeads:
         if head.alpha not in self._final:
             last = len(self.folds.train)
             (model,), class_scores = self.ridge.solve(head.alpha, range(last, last + 1))
+            if self.validated is not None:
+                _, class_scores = self.validated.solve(head.alpha, range(last, last + 1))
             self._final[head.alpha] = self.ridge.on_features(model), class_scores
         model, class_scores = self._final[head.alpha]
         if head.loss == "ridge":

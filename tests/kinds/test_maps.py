@@ -56,6 +56,7 @@ def test_fourier_features_approach_the_kernel_of_their_distance():
     task = task_of(zoo.samples("numbers"), FOLDS)
     for run in runs(distances.KIND, task):
         points, view = run.map.points(task.read()), min(run.plan.views)
+        points = points if run.map.whitening is None else points @ run.map.whitening
         (features,), step = run.map(task.read(), [view]), run.map.steps[view]
         l1, l2 = cdist(points, points, "cityblock"), cdist(points, points, "sqeuclidean")
         exact = np.exp(-step * l1 if run.plan.learn.city_block else -(step**2) * l2 / 2)
