@@ -9,6 +9,8 @@ from zipfile import ZIP_STORED, ZipFile
 import numpy as np
 
 from csmat import load
+from csmat._archive import estimators, upgrades
+from csmat._data.state import Inconsistent
 
 MODELS = Path(__file__).parent / "models"
 FIXTURES = sorted(MODELS.glob("format-*/*.csmat"))
@@ -46,6 +48,14 @@ def opened(path):
     except ValueError as error:
         if not re.search("is truncated|is not a csmat|is an inconsistent|by a newer", str(error)):
             raise
+        return None
+
+
+def restored(header, arrays):
+    """What `opened` gives for a sound container with these contents, without writing one."""
+    try:
+        return estimators.restore(*upgrades.to_current(header, arrays))
+    except Inconsistent:
         return None
 
 

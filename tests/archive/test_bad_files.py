@@ -8,7 +8,18 @@ from zipfile import ZIP_DEFLATED
 
 import numpy as np
 import pytest
-from files import DROPPED, MODELS, changed, expectation, name_of, opened, pack, places, unpack
+from files import (
+    DROPPED,
+    MODELS,
+    changed,
+    expectation,
+    name_of,
+    opened,
+    pack,
+    places,
+    restored,
+    unpack,
+)
 from models.make import samples_for
 from numpy.lib import format as npy
 
@@ -69,14 +80,14 @@ def spoilt_arrays(array):
 
 @pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 @pytest.mark.parametrize("fixture", FORMAT_1, ids=name_of)
-def test_every_dropped_reshaped_or_retyped_array_is_refused(fixture, path):
+def test_every_dropped_reshaped_or_retyped_array_is_refused(fixture):
     header, arrays = unpack(fixture)
     variants = [("extra", arrays | {"extra": np.ones(1)})]
     for name, array in arrays.items():
         variants.append((name, {key: arrays[key] for key in arrays.keys() - {name}}))
         if not name.startswith("values/"):
             variants += [(name, arrays | {name: spoilt}) for spoilt in spoilt_arrays(array)]
-    assert [name for name, variant in variants if opened(pack(path, header, variant))] == []
+    assert [name for name, variant in variants if restored(header, variant)] == []
 
 
 @pytest.mark.parametrize("fixture", FORMAT_1, ids=name_of)
@@ -88,8 +99,10 @@ def test_every_changed_header_field_is_refused_or_leaves_a_working_model(fixture
         free = trail[0] in ("parameters", "candidates", "best_candidate", "feature_names")
         if free and len(trail) > 2:
             continue
+        of_container = trail[0] in ("format", "version", "written_by")
         for value in [DROPPED, *REPLACEMENTS]:
-            if model := opened(pack(path, changed(header, trail, value), arrays)):
+            contents = changed(header, trail, value), arrays
+            if model := opened(pack(path, *contents)) if of_container else restored(*contents):
                 same_type = type(value) is type(old) or (type(old), type(value)) == (float, int)
                 assert value is not DROPPED, trail
                 assert free or same_type, (trail, value)

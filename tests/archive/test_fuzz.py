@@ -11,10 +11,10 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import zoo
-from files import DROPPED, FIXTURES, changed, expectation, name_of, places, unpack
+from files import DROPPED, FIXTURES, changed, expectation, name_of, places, restored, unpack
 from models import make
 
-from csmat._archive import estimators, upgrades
+from csmat._archive import estimators
 from csmat._archive.container import VERSION
 from csmat._data.state import Inconsistent
 
@@ -76,9 +76,7 @@ def damaged_shapes(arrays, rng):
 
 def survives(header, arrays, X):
     """Whether the contents load. If they do, they are used."""
-    try:
-        model = estimators.restore(*upgrades.to_current(header, arrays))
-    except Inconsistent:
+    if (model := restored(header, arrays)) is None:
         return False
     # The damaged model may be one for other samples, which it then refuses.
     for method in "predict", "decide", "familiarity":
@@ -162,7 +160,7 @@ def test_no_whole_number_leads_a_member_outside_its_arrays(kind, form):
 )
 def test_earlier_formats_before_and_after_their_upgrade(fixture):
     contents = unpack(fixture)
-    model = estimators.restore(*upgrades.to_current(*contents))
+    model = restored(*contents)
     X, (fields, arrays) = (
         make.samples_for(model, expectation(fixture)["X"][:2]),
         estimators.describe(model),
