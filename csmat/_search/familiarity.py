@@ -2,6 +2,7 @@
 
 A sample is strange if its logits are unlike those of its likeliest class, or if it lies far from
 that class's samples. The first sign suits most data; the second finds what overshoots a class.
+A third, a weak top logit, adds nothing to the p-value but helps to tell unseen classes from seen.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from .._data.state import Section, State
 from .._kinds.coordinates import Coordinates
 from .folds import FOLDS
 
+SIGNS = 3
 HANDICAP = 0.7  # standard deviations that the distance, the weaker sign, must lead by
 SHRINKAGE = 1.5  # of the logits' mean variance, which is added to each
 IMAGINED_SAMPLES = 30  # of the usual scatter, which join those of each class
@@ -109,6 +111,10 @@ def _centred(evidence: np.ndarray) -> np.ndarray:
     return evidence - evidence.mean(axis=1, keepdims=True)
 
 
+def _weakness(evidence: np.ndarray) -> np.ndarray:
+    return -_centred(evidence).max(axis=1)
+
+
 @dataclass(frozen=True)
 class Familiarity:
     """`evidence` is the members' summed logits, (n, K), without biases."""
@@ -116,7 +122,7 @@ class Familiarity:
     coordinates: list[Coordinates]
     prototypes: Prototypes
     profiles: Profiles
-    centres: np.ndarray  # of the two signs, among held-out samples
+    centres: np.ndarray  # of the signs, among held-out samples
     spreads: np.ndarray
     levels: np.ndarray  # the held-out samples' strangeness, ascending
     shares: np.ndarray  # the p-value up to each level, and beyond the last
@@ -134,8 +140,9 @@ class Familiarity:
         points = np.hstack([points for _, points in learnt])
         scored = ~np.isnan(evidence[:, 0])
         turns = np.where(scored, folds.test.argmax(axis=0) % FOLDS, -1)
-        signs = np.zeros((len(points), 2))
+        signs = np.zeros((len(points), SIGNS))
         profiles, signs[scored, 0] = Profiles.learn(evidence[scored], folds.codes[scored])
+        signs[scored, 2] = _weakness(evidence[scored])
         for turn in np.unique(turns[scored]):
             tested = turns == turn
             others = tested if tested.all() else ~tested
@@ -155,11 +162,11 @@ class Familiarity:
         ), signs
 
     def signs(self, values: Sequence[Values], evidence: np.ndarray) -> np.ndarray:
-        """(n, 2): the mismatch and the distance, in standard deviations of held-out samples."""
+        """The mismatch, distance and weakness, in standard deviations of held-out samples."""
         points = np.hstack([place(own) for place, own in zip(self.coordinates, values)])
         distances = self.prototypes.log_distances(points, evidence.argmax(axis=1))
-        mismatches = self.profiles.mismatches(evidence)
-        return (np.column_stack((mismatches, distances)) - self.centres) / self.spreads
+        signs = self.profiles.mismatches(evidence), distances, _weakness(evidence)
+        return (np.column_stack(signs) - self.centres) / self.spreads
 
     def p_values(self, signs: np.ndarray) -> np.ndarray:
         return self.shares[self.levels.searchsorted(strangeness(signs))]
@@ -185,8 +192,8 @@ class Familiarity:
             coordinates,
             Prototypes(points, section.array("codes", np.int64, len(points))),
             Profiles.restore(section.section("profiles"), n_classes),
-            section.array("centres", np.float64, 2),
-            section.array("spreads", np.float64, 2, least=1e-6),
+            section.array("centres", np.float64, SIGNS),
+            section.array("spreads", np.float64, SIGNS, least=1e-6),
             levels,
             section.array("shares", np.float64, len(levels) + 1, least=0),
         )

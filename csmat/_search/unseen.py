@@ -8,12 +8,12 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, log_softmax
 
 from .._data.state import Section, State
-from .familiarity import strangeness
+from .familiarity import SIGNS, strangeness
 
 TURNS = 4  # each holds out about a quarter of the classes
-# Where no class can be held out: slopes for the strangeness, the mismatch and the distance, and an
+# Where no class can be held out: slopes for the strangeness and for each of its signs, and an
 # intercept that makes a sample as likely unseen as not at a familiarity of about 0.07.
-USUAL_RATIO = np.array([2.0, 0.0, 0.0, -3.0])
+USUAL_RATIO = np.array([2.0, *[0.0] * SIGNS, -3.0])
 PULL = 0.3  # towards that, against the evidence of held-out classes
 WORTH = 10.0  # samples that each held-out class counts for
 
@@ -42,7 +42,8 @@ def likelihood_ratio(seen: list[np.ndarray], unseen: list[np.ndarray], n_held: i
             gradient -= WORTH * n_held * expit(-terms @ x) @ terms / len(terms)
         return value, gradient
 
-    return minimize(objective, USUAL_RATIO, jac=True, bounds=[(0, None)] * 3 + [(None, None)]).x
+    bounds = [(0, None)] * (1 + SIGNS) + [(None, None)]
+    return minimize(objective, USUAL_RATIO, jac=True, bounds=bounds).x
 
 
 @dataclass(frozen=True)
