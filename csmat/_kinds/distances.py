@@ -27,6 +27,7 @@ FEWEST_FREQUENCIES = 384
 EXACT_ROWS = 1500  # beyond it, solving for the features is cheaper than for the samples
 WHITENED_COLUMNS = 2, 100
 WHITENING_FLOOR = 0.15  # of the mean variance: fainter directions are mostly rounding
+WHITENING_REACH = 1.5  # typical norms; a sample farther out weighs less, lest it become an axis
 LESSON_ROWS = 1000
 LOWEST_EXPONENT = -30  # keeps denormal numbers, which are slow, out of every later product
 
@@ -104,6 +105,8 @@ class Distance:
 
 def _whitening(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Mahalanobis' metric, in which what correlated columns share counts once."""
+    squares = np.einsum("ij,ij->i", points, points) + np.finfo(np.float32).tiny
+    weights = weights * (np.minimum(squares, WHITENING_REACH**2 * squares.mean()) / squares)
     variances, axes = np.linalg.eigh(np.cov(points.T, aweights=weights, bias=True))
     return axes / np.sqrt(abs(variances) + WHITENING_FLOOR * (variances.mean() or 1))
 
