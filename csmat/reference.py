@@ -183,6 +183,24 @@ def describe_cells(means: np.ndarray, cells: int, mirrored: bool, softness: floa
     return (roots / np.sqrt((roots**2).mean(axis=3, keepdims=True) + softness)).reshape(n, -1)
 
 
+def interval_forms(
+    series: np.ndarray, lengths: np.ndarray, spectra: np.ndarray, points: int
+) -> np.ndarray:
+    """Each series, its slope, its curvature and its spectrum, amid `points` equal stretches."""
+
+    def read(x: np.ndarray, shift: int = 0) -> np.ndarray:
+        t = np.arange(1, 2 * points, 2) * x.shape[1] // (2 * points)
+        return x.take(t + shift, axis=1, mode="clip")
+
+    own = [A[:, :T] for A, T in zip(series, lengths)]
+    return np.array(
+        [
+            [read(x), read(x, 2) - read(x, -2), read(x, 1) + read(x, -1) - 2 * read(x), read(S)]
+            for x, S in zip(own, spectra)
+        ]
+    )
+
+
 def interval_quantiles(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """``counts[d]`` quantiles of each interval of 1 / 2^d of a row, every second less its mean."""
     found, T = [], rows.shape[1]
@@ -198,6 +216,17 @@ def interval_quantiles(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
 def city_block(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The L1 distances between `rows` (n, d) and the columns of `columns` (d, m)."""
     return abs(rows[:, :, None] - columns).sum(axis=1)
+
+
+def add_products(features: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """`scores` (n, K) plus those of `weights` (K, features)."""
+    return scores + features.astype(float) @ weights.T
+
+
+def neighbour_sums(lines: np.ndarray) -> np.ndarray:
+    """(n, 2): the sums of squares and of neighbours' products, of lines less their means."""
+    x = lines - lines.mean(axis=2, keepdims=True, dtype=float)
+    return np.column_stack(((x**2).sum(axis=(1, 2)), (x[..., 1:] * x[..., :-1]).sum(axis=(1, 2))))
 
 
 def log_normalisers(

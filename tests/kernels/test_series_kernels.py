@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from csmat import reference
-from csmat._kernels.quantiles import interval_quantiles
+from csmat._kernels.quantiles import interval_forms, interval_quantiles
 from csmat._kernels.series import pool_series
 
 
@@ -93,3 +93,32 @@ def test_interval_quantiles_match_the_reference(n, length, depth):
 def test_interval_quantiles_refuse_intervals_that_do_not_fit(length, counts):
     with pytest.raises(ValueError, match="do not match"):
         interval_quantiles(np.zeros((3, length), np.float32), np.array(counts, np.intc))
+
+
+def form_problem(longest):
+    problem = filter_problem(longest, longest)
+    spectra = np.random.default_rng(0).normal(size=(*problem["series"].shape[:2], longest // 2 + 1))
+    return {
+        "series": problem["series"],
+        "lengths": problem["lengths"],
+        "spectra": np.float32(spectra),
+    }
+
+
+@pytest.mark.parametrize("longest", [1, 2, 7, 64, 301])
+@pytest.mark.parametrize("points", [1, 5, 64])
+def test_interval_forms_match_the_reference(longest, points):
+    problem = form_problem(longest) | {"points": points}
+    assert_array_equal(interval_forms(**problem), reference.interval_forms(**problem))
+
+
+def test_interval_forms_refuse_arrays_that_do_not_fit():
+    problem = form_problem(20) | {"points": 8}
+    lengths, spectra = problem["lengths"], problem["spectra"]
+    for change in (
+        {"points": 0},
+        *({"lengths": other} for other in (lengths[1:], lengths + 1, 0 * lengths)),
+        *({"spectra": other.copy()} for other in (spectra[1:], spectra[:, 1:], spectra[..., :0])),
+    ):
+        with pytest.raises(ValueError, match=r"do not match|beyond"):
+            interval_forms(**problem | change)
