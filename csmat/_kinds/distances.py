@@ -173,7 +173,7 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
             WHITENED_COLUMNS[0] <= part.shape[0] <= WHITENED_COLUMNS[1]
             and not part.categories.any()
         ):
-            offers.append((Distance(False, whitened=True), (1, 2)))
+            offers.append((Distance(False, robust=True, whitened=True), (1, 2)))
     else:
         strengths = smoothings(part, options)
         offers = [(Distance(False, pair), (1,)) for pair in strengths]

@@ -16,7 +16,7 @@ LOSSES = ("ridge", "discriminant")
 WIDEST = 4700  # features in one Gram matrix; wider maps are dealt into several
 HELD_ROWS = 3000  # up to here a task's features stay in memory, ready for further trials
 HELD_VALUES = 2**26
-GRAM_ROWS = 2048  # in a block, so that adding up its Gram matrix costs little beside computing it
+GRAM_ROWS = 3000  # in a block, so that adding up its Gram matrix costs little beside computing it
 
 
 class Head(NamedTuple):

@@ -10,6 +10,7 @@ from math import ceil
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.sparse import csr_array
 
 from .._data.parts import Part, Values
 from .._data.ranges import POOLED
@@ -36,8 +37,8 @@ FINE_FLOOR, COARSE_FLOOR = 0.001, 0.03
 SOFTNESS = 0.015  # the same for cells, at a tenth of their typical energy
 WHITENING_FLOOR = 0.03
 LESSON_ROWS = 200
-PATCHES_PER_FILTER = 40
-CLUSTERING_STEPS = 3
+PATCHES_PER_FILTER = 30
+CLUSTERING_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -139,8 +140,8 @@ def learn(
     patches, owners = _patches(images, side, floor, PATCHES_PER_FILTER * count, rng)
     shape = images.shape[1], side, side
     mirror = np.arange(patches.shape[1]).reshape(shape)[:, :, ::-1].ravel()
-    patches, owners = np.vstack((patches, patches[:, mirror])), np.tile(owners, 2)
-    variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
+    scatter = patches.T @ patches / len(patches)
+    variances, axes = np.linalg.eigh((scatter + scatter[np.ix_(mirror, mirror)]) / 2)
     whitening = axes / np.sqrt(variances + WHITENING_FLOOR) @ axes.T
     white = patches @ whitening
     directions = _clustered(white, owners, mirror, count // 2, rng)
@@ -168,14 +169,16 @@ def _clustered(
     """
     starts = rng.standard_normal((pairs, white.shape[1]), np.float32)
     directions = _unit(starts)
-    for _ in range(CLUSTERING_STEPS + 1):
+    both, patches = np.stack((white, white[:, mirror])), np.arange(len(white))
+    for _ in range(CLUSTERING_STEPS):
         responses = white @ np.vstack((directions, directions[:, mirror])).T
         nearest = abs(responses).argmax(axis=1)
-        members = responses[:, :pairs] * (nearest[:, None] == np.arange(pairs))
-        seen = np.zeros((2 * pairs, owners.max() + 1), bool)
-        seen[nearest, owners] = responses[np.arange(len(white)), nearest] != 0
-        pooled = seen[:pairs].sum(axis=1, keepdims=True) >= POOLED
-        directions = _unit(np.where(pooled, members.T @ white, starts))
+        strengths, (flipped, clusters) = responses[patches, nearest], np.divmod(nearest, pairs)
+        members = csr_array((strengths, (clusters, patches)), (pairs, len(white)))
+        seen = np.zeros((pairs, owners.max() + 1), bool)
+        seen[clusters[strengths != 0], owners[strengths != 0]] = True
+        pooled = seen.sum(axis=1, keepdims=True) >= POOLED
+        directions = _unit(np.where(pooled, members @ both[flipped, patches], starts))
     return np.vstack((directions, directions[:, mirror]))
 
 

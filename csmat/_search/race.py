@@ -25,6 +25,7 @@ SEARCH_ROWS = 650
 ROWS_PER_CLASS = 5
 TUNING_REACH = 1.5  # tuning seldom takes a third off a loss
 FINALIST_SHARE = 0.25  # of the largest: a smaller one does not pay for passes over all the data
+MOST_FINALISTS = 2  # of a part with very many samples, beside those that learn late
 LATE_REACH = 1.5  # for a kind that learns late
 SECOND_ROWS = 20_000  # a draw that shows who gains from more samples, where those are very many
 SURVIVOR_GAIN = 0.03  # of the loss: less does not pay for passes over so many samples
@@ -178,18 +179,20 @@ class _Round:
 
     def finalists(self, blended: Blend) -> list[Offer]:
         """The successors of each part's main trials, and of kinds that may yet overtake them."""
-        shares, chosen = dict(zip(blended.entries, blended.calibration.shares)), []
+        shares, offers = dict(zip(blended.entries, blended.calibration.shares)), []
+        most = MOST_FINALISTS if self.race.options.n_samples > SIDE_BY_SIDE_ROWS else None
         for at in range(len(self.race.parts)):
-            own = [entry for entry in leaders(self.entries) if entry.part == at]
-            largest = max((shares.get(entry, 0) for entry in own), default=0)
-            chosen += [
+            best, *others = (entry for entry in leaders(self.entries) if entry.part == at)
+            least = FINALIST_SHARE * max(shares.get(entry, 0) for entry in (best, *others))
+            late = [
                 entry
-                for entry in own
-                if entry is own[0]
-                or shares.get(entry, 0) > FINALIST_SHARE * largest
-                or (entry.kind.learns_late and entry.loss < LATE_REACH * own[0].loss)
+                for entry in (best, *others)
+                if entry.kind.learns_late and entry.loss < LATE_REACH * best.loss
             ]
-        return _successors(chosen)
+            main = [best, *(entry for entry in others if shares.get(entry, 0) > least)]
+            offers += _successors([entry for entry in main if entry not in late])[:most]
+            offers += _successors(late)
+        return offers
 
     def survivors(self) -> list[Offer]:
         """The successors of each part's best run, and of those that its blend would miss."""

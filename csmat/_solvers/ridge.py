@@ -4,6 +4,7 @@ A model is (K, P + 1), the intercepts last. Its P coordinates are training sampl
 and features in `PrimalRidge`. Fits are numbered as in `Folds`.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -24,6 +25,7 @@ GRAM_FLOPS = 1e9  # likewise, for a Gram matrix
 GRAM_SLICES = 4  # more would cost more in additions than they gain in balance
 # Relative to the Gram matrix's largest eigenvalue, a ridge below these is lost in rounding.
 SINGLE_RIDGE, LEAST_RIDGE = 1e-5, 1e-7
+TILE_ROWS = 1200
 NARROW = 256  # sums of fewer features are cheap enough in float64
 
 
@@ -119,9 +121,12 @@ class DualRidge:
 
 @dataclass
 class _Sums:
-    """The weighted Gram matrix of (features, 1), and their sums over each class."""
+    """The weighted Gram matrix of (features, 1), and their sums over each class.
 
-    gram: np.ndarray
+    Only the tiles of the upper triangle are kept, which halves what is stored, added and sent.
+    """
+
+    tiles: list[np.ndarray]
     classes: np.ndarray
 
     @staticmethod
@@ -131,12 +136,29 @@ class _Sums:
         design = with_ones(features.astype(dtype, copy=False), roots)
         indicators = np.zeros((n_classes, len(codes)), dtype)
         indicators[codes, np.arange(len(codes))] = roots
-        return _Sums(design.T @ design, (indicators @ design).astype(np.float64))
+        tiles = [
+            design[:, rows].T @ design[:, columns] for rows, columns in _tiles(design.shape[1])
+        ]
+        return _Sums(tiles, (indicators @ design).astype(np.float64))
 
     def __iadd__(self, other: "_Sums") -> "_Sums":
-        self.gram += other.gram
+        for own, more in zip(self.tiles, other.tiles):
+            own += more
         self.classes += other.classes
         return self
+
+    def upper_gram(self) -> np.ndarray:
+        size = self.classes.shape[1]
+        gram = np.zeros((size, size), self.tiles[0].dtype)
+        for place, tile in zip(_tiles(size), self.tiles):
+            gram[place] = tile
+        return gram
+
+
+def _tiles(size: int) -> list[tuple[slice, slice]]:
+    """For each band of rows, its square on the diagonal and what lies to the right of that."""
+    bands = slices(size, 1, TILE_ROWS)
+    return [(band, columns) for band in bands for columns in (band, slice(band.stop, None))]
 
 
 class PrimalRidge:
@@ -161,15 +183,15 @@ class PrimalRidge:
                 if fit in self.sums:
                     self.sums[fit] += sums
                 else:
-                    self.sums[fit] = _Sums(sums.gram.copy(), sums.classes.copy())
+                    self.sums[fit] = deepcopy(sums)
 
     def solve(self, alpha: float, fits: range) -> tuple[np.ndarray, np.ndarray]:
         def fit_one(fit: int) -> np.ndarray:
             self.mapped.workers.poll()
             sums = self.sums[fit]
             ridge = np.append(np.full(self.mapped.width, alpha / self.folds.gains[fit]), 0)
-            model = sums.classes.astype(sums.gram.dtype)
-            solve(factor_with_ridge(sums.gram, ridge)[0], model)
+            model = sums.classes.astype(sums.tiles[0].dtype)
+            solve(factor_with_ridge(sums.upper_gram(), ridge)[0], model)
             return model
 
         each = self.mapped.workers.map if self.mapped.width >= NARROW else map
