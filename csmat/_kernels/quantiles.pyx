@@ -138,3 +138,39 @@ def interval_forms(
                     out[i, 2, channel, at] = x[min(t + 1, last)] + x[max(t - 1, 0)] - 2 * x[t]
                     out[i, 3, channel, at] = spectra[i, channel, places[1, at]]
     return result
+
+
+cdef vectorised rank_row(
+    const float* x, const float* middles, const float* slopes, Py_ssize_t steps, Py_ssize_t width,
+    float* out,
+) noexcept nogil:
+    cdef Py_ssize_t step, j
+    cdef float u
+    memset(out, 0, width * sizeof(float))
+    for step in range(steps):
+        for j in range(width):
+            u = (x[j] - middles[step * width + j]) * slopes[step * width + j]
+            out[j] += min(max(u, <float>-1), <float>1)
+    for j in range(width):
+        u = out[j] / steps
+        out[j] = u
+        out[width + j] = <float>0.8 * u * u
+        out[2 * width + j] = u * (u * u - <float>0.7)
+
+
+def rank_features(const float[:, ::1] features, const float[:, :, ::1] knots):
+    """(n, 3, features): each feature's rank u, from -1 to 1, then 0.8 u^2 and u (u^2 - 0.7).
+
+    The rank is the mean of ramps from -1 to 1. `knots` is (2, ramps, features): their middles and
+    their slopes. The polynomials' sizes make products of such rows fall with the L1 distance.
+    """
+    cdef Py_ssize_t i, width = features.shape[1]
+    if knots.shape[0] != 2 or knots.shape[2] != width or not knots.shape[1] * width:
+        raise ValueError("the knots do not match the features")
+    result = np.empty((features.shape[0], 3, width), np.float32)
+    cdef float[:, :, ::1] out = result
+    with nogil:
+        for i in range(features.shape[0]):
+            rank_row(&features[i, 0], &knots[0, 0, 0], &knots[1, 0, 0], knots.shape[1], width,
+                     &out[i, 0, 0])
+    return result

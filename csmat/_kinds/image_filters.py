@@ -29,6 +29,7 @@ LONGEST_SIDE = 48  # larger images are shrunk, by averaging squares of pixels
 OBLONG = 2  # beyond this ratio of sides, a matrix is seldom a picture, and mirrors mean nothing
 TOO_OBLONG = 8
 FILTERS, MOST_LEARNT = 64, 192  # at first, and for a winner with many samples
+COARSE_FILTERS = 128  # a shrunken image has few patches, so more filters cost little
 MOST_FILTERS = 1024  # in a model file: prediction holds the responses of a strip to each
 THRESHOLD = 0.5  # of a typical response; weaker ones are noise
 # Patches are divided by sqrt(variance + floor). A low floor sees into shadows, and a high one keeps
@@ -230,14 +231,14 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
         return []
     most = shorter // SHORTEST_SIDE
     shrink = min(ceil(longer / LONGEST_SIDE), most)
-    scales = [(shrink, FINE_FLOOR, [0, 1, 2, 4]), (min(2 * shrink, most), COARSE_FLOOR, [3, 5])]
-    if longer > OBLONG * shorter and part.form == "matrix":
-        scales = [(shrink, COARSE_FLOOR, [0, 5])]
+    fine = Scale(shrink, FINE_FLOOR), [0, 1, 2, 4]
+    coarse = Scale(min(2 * shrink, most), COARSE_FLOOR, COARSE_FILTERS), [3, 4, 5]
+    oblong = longer > OBLONG * shorter and part.form == "matrix"
     found: list[Candidate] = []
-    for shrink, floor, chosen in scales:
-        params = {"filters": "image", "shrink": shrink}
+    for scale, chosen in [(Scale(shrink, COARSE_FLOOR), [0, 5])] if oblong else [fine, coarse]:
+        params = {"filters": "image", "shrink": scale.shrink}
         views = {at: View(params | dict(zip(("cells", "mirrored"), GRIDS[at]))) for at in chosen}
-        found.append(ImageCandidate(Scale(shrink, floor), views, int(rng.integers(2**62))))
+        found.append(ImageCandidate(scale, views, int(rng.integers(2**62))))
     return found
 
 

@@ -45,7 +45,7 @@ def smoothings(part: Part, options: Options) -> list[tuple[float, float]]:
 
 def rigid_trust(part: Part) -> float:
     """For a model that a shift of a matrix upsets: it validates better than it does later."""
-    return 1.0 if part.form == "table" else 0.4
+    return 1.0 if part.form == "table" else 0.25
 
 
 @dataclass(frozen=True)

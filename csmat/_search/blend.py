@@ -10,12 +10,12 @@ from .._kinds.base import Kind, Run, Trial
 from .calibration import Calibration, Calibrator
 
 # A trial is in reach of the best if its loss is within this factor, plus this many nats in all.
-REACH, REACH_NATS = 2.0, 4.0
+REACH, REACH_NATS = 2.0, 10.0
 MOST_BLENDED = 10  # trials of one part
 LEAST_SHARE = 0.04  # a smaller one does not pay for its features at prediction
 # A trial's first share rises with this power of how far its margins clear zero. Unlike the loss,
 # that still tells trials apart when none of them errs.
-CLEARANCE_POWER = 6
+CLEARANCE_POWER = 8
 LUCK = 4.5  # the nats that the best of many trials gains over the class frequencies by chance
 
 

@@ -181,7 +181,7 @@ class _Round:
         """The successors of each part's main trials, and of kinds that may yet overtake them."""
         shares, offers = dict(zip(blended.entries, blended.calibration.shares)), []
         most = MOST_FINALISTS if self.race.options.n_samples > SIDE_BY_SIDE_ROWS else None
-        for at in range(len(self.race.parts)):
+        for at in sorted({entry.part for entry in self.entries}):
             best, *others = (entry for entry in leaders(self.entries) if entry.part == at)
             least = FINALIST_SHARE * max(shares.get(entry, 0) for entry in (best, *others))
             late = [
@@ -197,7 +197,7 @@ class _Round:
     def survivors(self) -> list[Offer]:
         """The successors of each part's best run, and of those that its blend would miss."""
         offers = []
-        for at in range(len(self.race.parts)):
+        for at in sorted({entry.part for entry in self.entries}):
             best, *others = _by_run([entry for entry in leaders(self.entries) if entry.part == at])
             kept, loss = [best], best[0].loss
             for own in others:
