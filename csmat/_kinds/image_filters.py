@@ -38,7 +38,7 @@ FINE_FLOOR, COARSE_FLOOR = 0.001, 0.03
 SOFTNESS = 0.015  # the same for cells, at a tenth of their typical energy
 WHITENING_FLOOR = 0.03
 LESSON_ROWS = 200
-PATCHES_PER_FILTER = 30
+PATCHES = 5000
 CLUSTERING_STEPS = 4
 
 
@@ -138,7 +138,7 @@ def learn(
     spread = float(images.std()) or 1
     images, gains = images / spread, gains / spread
     side = 5 if min(images.shape[2:]) >= 12 else 3
-    patches, owners = _patches(images, side, floor, PATCHES_PER_FILTER * count, rng)
+    patches, owners = _patches(images, side, floor, PATCHES, rng)
     shape = images.shape[1], side, side
     mirror = np.arange(patches.shape[1]).reshape(shape)[:, :, ::-1].ravel()
     scatter = patches.T @ patches / len(patches)
