@@ -100,22 +100,30 @@ class Flat:
     coding: Coding
     scaling: Scaling
     damping: np.ndarray  # per row
+    down: bool = False  # time runs down the rows, so columns take the place of rows here
 
     @staticmethod
     def learn(part: Part, values: Values, weights: np.ndarray) -> "Flat":
         coding = Coding.of(part)
         matrices = coding(values)
         moments, spreads, damping = _spreads(matrices, weights)
+        d1, d2 = matrices.shape[1:]
+        if part.form == "matrix" and d1 > d2:
+            _, by_column, damping_down = _spreads(matrices.swapaxes(1, 2), weights)
+            if damping_down.mean() > 2 * damping.mean():
+                factors = np.tile(_inverse(by_column), d1) / (d1 * (by_column > 0).sum()) ** 0.5
+                return Flat(coding, Scaling(moments.mean, factors), damping_down, down=True)
         factors = _inverse(spreads)
         if coding.numeric is not None:
             factors[len(coding.numeric) :] = 1 / DUMMY_SPREAD
-        norm = np.linalg.norm(spreads * factors) * matrices.shape[2] ** 0.5 or 1
-        scaling = Scaling(moments.mean, factors.repeat(matrices.shape[2]) / norm)
+        norm = np.linalg.norm(spreads * factors) * d2**0.5 or 1
+        scaling = Scaling(moments.mean, factors.repeat(d2) / norm)
         return Flat(coding, scaling, damping)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.damping), len(self.scaling.centre) // len(self.damping)
+        shape = len(self.damping), len(self.scaling.centre) // len(self.damping)
+        return shape[::-1] if self.down else shape
 
     def __call__(self, values: Values, dtype: type = np.float32) -> np.ndarray:
         return self.damped(self.scaling.apply(self.coding(values), None, dtype))
@@ -124,18 +132,23 @@ class Flat:
         """In place. This step is its own transpose, so it serves weights too."""
         if self.damping.any():
             matrices = rows.reshape(-1, *self.shape)
+            matrices = matrices.swapaxes(1, 2) if self.down else matrices
             matrices -= matrices.mean(axis=2, keepdims=True) * self.damping[:, None]
         return rows
 
     def state(self) -> State:
-        return self.coding.state() | vars(self.scaling) | {"damping": self.damping}
+        return (
+            self.coding.state() | vars(self.scaling) | {"damping": self.damping, "down": self.down}
+        )
 
     @staticmethod
     def restore(section: Section, part: Part) -> "Flat":
         coding = Coding.restore(section, part)
         d1, d2 = coding.shape(part)
         arrays = (section.array(name, np.float64, d1 * d2) for name in ("centre", "factors"))
-        return Flat(coding, Scaling(*arrays), section.array("damping", np.float64, d1))
+        down = section.field("down", bool)
+        damping = section.array("damping", np.float64, d2 if down else d1)
+        return Flat(coding, Scaling(*arrays), damping, down)
 
 
 def time_axes(part: Part, options: Options, shortest: int, per_channel: float) -> list[int]:
