@@ -48,7 +48,8 @@ class Calibrator:
         self.in_training = folds.train[owners, self.positions]
         # Platt's smoothing. What it takes from the true class goes to the others by frequency,
         # which lifts no rare class.
-        doubts = IMAGINED_ERRORS / n_classes / (np.bincount(folds.codes)[codes] + 2)
+        counts = np.bincount(folds.codes[folds.test.any(axis=0)])  # a holdout may be small
+        doubts = IMAGINED_ERRORS / n_classes / (counts[codes] + 2)
         self.targets = priors[:, None] * known * doubts
         self.targets[codes, np.arange(len(codes))] += 1 - self.targets.sum(axis=0)
         self.weighted_targets = self.targets * self.weights
