@@ -48,7 +48,7 @@ def require_suitable(named: list[str], offered: set[str], parts: Sequence[Part])
         raise ValueError(
             f'kernel="{kernel}" does not suit a sample that is {forms}. Leave it out, or for '
             "flattened matrices pass shape=(rows, columns), or shape=(1, d) for single-channel "
-            'series. "trees" takes the rows of a table.'
+            'series. "trees" takes only tables, such as X.reshape(len(X), -1).'
         )
 
 

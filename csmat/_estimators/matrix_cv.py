@@ -297,7 +297,7 @@ class MatrixClassifierCV(Decider, Classifier):
         """
         # Where the container tells its size, a refusal need not wait for the samples to be read.
         width = prod(getattr(X, "shape", ())[1:])
-        require_room(int((weights > 0).sum()), width, dealing.FEWER_FOLDS, codes.max() + 1)
+        require_room(int((weights > 0).sum()), width, dealing.FEWER_FOLDS, codes.max(initial=0) + 1)
         if isinstance(X, Remote):
             schema = Schema.learn_remote(X, self.shape, weights, rng, lenient=linear)
             if linear and schema.is_plain and len(X.shape) < 4:

@@ -153,8 +153,11 @@ class Familiarity:
         spreads = np.sqrt(np.average((signs - centres) ** 2, axis=0, weights=weights)) + 1e-6
         signs = (signs - centres) / spreads
         order = strangeness(signs).argsort()
-        # A new sample counts as one more of those at least as strange.
-        shares = (np.append(weights[order][::-1].cumsum()[::-1], 0) + 1) / (len(weights) + 1)
+        # A new sample counts as one more of those at least as strange, of a typical weight.
+        own = np.square(weights).mean()
+        shares = (np.append(weights[order][::-1].cumsum()[::-1], 0) + own) / (len(weights) + own)
+        if not (folds.test & ~folds.train).any():
+            shares[:] = 1  # with one sample of each class, nothing shows what is ordinary
         coordinates = [coordinates for coordinates, _ in learnt]
         levels, prototypes = strangeness(signs)[order], Prototypes.of(points, folds.codes)
         return Familiarity(

@@ -18,8 +18,13 @@ NEGLIGIBLE = 1e-3  # of a class's typical weight, and in sum of its whole weight
 
 
 def without_negligible(weights: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Zero for the samples that are too light to matter in their class, even all together."""
+    """Zero for the samples that are too light to matter in their class, even all together.
+
+    The same goes for a class that weighs next to nothing beside one sample of two others.
+    """
     masses = np.bincount(codes, weights)
+    means = np.sort(masses / np.maximum(np.bincount(codes, weights > 0), 1))
+    weights = np.where(masses[codes] < NEGLIGIBLE * means[-2:].min(initial=np.inf), 0, weights)
     shares = weights / np.where(masses > 0, masses, 1)[codes]
     light = np.flatnonzero(shares < NEGLIGIBLE * np.bincount(codes, shares**2)[codes])
     if not len(light):
@@ -113,9 +118,11 @@ def tilted(folds: Folds) -> tuple[Folds, np.ndarray]:
 
     Errors on rare classes are usually the dear ones, so decisions fall where such a class is
     unlikely. A model that cannot be right everywhere should be right there. Bayes' rule undoes
-    the tilt afterwards.
+    the tilt afterwards. A class counts by its samples: weights that make it heavy or light as a
+    whole say how common it is, not how well it is known.
     """
-    tilts = (folds.class_masses[-1] + TILT_FLOOR) ** -0.5
+    masses, sizes = np.bincount(folds.codes, folds.weights), np.bincount(folds.codes)
+    tilts = sizes / masses * (sizes + TILT_FLOOR) ** -0.5
     return folds.select(np.s_[:], folds.weights * tilts[folds.codes]), tilts
 
 

@@ -14,6 +14,7 @@ from .familiarity import Familiarity
 from .folds import drawn, in_order_of_meeting, usable
 from .liveness import Liveness
 from .race import SEARCH_ROWS, Offer, Outcome, Race
+from .scarce import lifted
 
 # Held-out samples that calibrate familiarity. A thousand set its 5% level to within 0.7 points.
 FAMILIAR_ROWS = 400, 1000
@@ -30,7 +31,7 @@ def fit(
     rng: np.random.Generator,
 ) -> tuple[Ensemble, Outcome]:
     """An ensemble for the folds' classes, in their order, and how the race went."""
-    outcome = race.run(offers, folds, groups, rng)
+    outcome = lifted(race.run(offers, folds, groups, rng), folds)
     return _ensemble(race, folds, outcome, rng)[0], outcome
 
 
@@ -71,6 +72,8 @@ def unseen_ratio(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """How unseen classes look to the winners, from refits that each lack some classes."""
+    if not (folds.test & ~folds.train).any():
+        return np.zeros_like(unseen.USUAL_RATIO)  # nothing shows how the seen ones look
     folds, positions = drawn(folds, max(2 * SEARCH_ROWS, POOLED * folds.n_classes), rng)
     seen, strangers, n_held = [], [], 0
     for held in unseen.turns(folds.n_classes, pooled, rng):

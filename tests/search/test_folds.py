@@ -86,7 +86,7 @@ def test_the_tilt_lifts_rare_classes_and_its_factors_undo_it(rng):
 
 def test_only_weights_that_are_negligible_in_their_own_class_become_zero():
     codes = np.repeat([0, 1, 2], [100, 100, 100_000])
-    weights = np.concatenate((np.resize([1, 1e-9], 100), np.full(100, 1e-9), np.ones(100_000)))
+    weights = np.concatenate((np.resize([1, 1e-9], 100), np.full(100, 1e-4), np.ones(100_000)))
     weights[-1] = 1e5  # each of the others is light beside it, but together they match it
     kept = np.bincount(codes, folds.without_negligible(weights, codes) > 0)
     assert kept[:2].tolist() == [50, 100]
