@@ -61,7 +61,7 @@ class ImageFilters:
         return [_per_filter(*grid) * self.filters.shape[3] for grid in self.grids]
 
     def __call__(self, values: Values, views: Sequence[int]) -> list[np.ndarray]:
-        images = _images(values, self.centres, self.gains, self.shrink)
+        images = _images(values, self.centres, self.gains, self.shrink, len(self.filters) == 1)
         down, across = (
             _edges(size - self.filters.shape[1] + 1, self.cells) for size in images.shape[2:]
         )
@@ -76,8 +76,9 @@ def restore(section: Section, part: Part) -> ImageFilters:
     section.require(part.form != "table", "filters", "belong to an image")
     rows = part.shape[:2] if part.form == "colour" else (1, part.shape[0])
     centres, gains = (section.array(name, np.float64, *rows) for name in ("centres", "gains"))
-    filters = section.array("filters", np.float32, len(centres), None, None, None)
-    _, side, other_side, count = filters.shape
+    filters = section.array("filters", np.float32, None, None, None, None)
+    channels, side, other_side, count = filters.shape
+    section.require(channels in (1, len(centres)), "filters", "be grey or have every channel")
     valid = side == other_side > 0 and count % 2 == 0 and count <= MOST_FILTERS
     section.require(valid, "filters", f"be square, in pairs, and at most {MOST_FILTERS}")
     shrink, cells = section.count("shrink"), section.count("cells")
@@ -113,9 +114,13 @@ def shrunk(images: np.ndarray, shrink: int) -> np.ndarray:
     return reduce(np.add, (strips[..., at::shrink] for at in range(shrink))) / shrink**2
 
 
-def _images(values: Values, centres: np.ndarray, gains: np.ndarray, shrink: int) -> np.ndarray:
+def _images(
+    values: Values, centres: np.ndarray, gains: np.ndarray, shrink: int, grey: bool
+) -> np.ndarray:
     images = np.subtract(_planes(values), centres[:, :, None], order="C")
     images *= gains[:, :, None]
+    if grey and len(centres) > 1:
+        images = images.mean(axis=1, keepdims=True)
     images = shrunk(images, shrink)
     return images.clip(-FARTHEST, FARTHEST, out=images).astype(np.float32)
 
@@ -129,25 +134,25 @@ def _units(values: Values, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return centres.repeat(values.numbers.shape[2], axis=1), np.ones(values.numbers.shape[1:3])
 
 
-def learn(
-    shrink: int, floor: float, count: int, task: Task, rng: np.random.Generator
-) -> ImageFilters:
+def learn(scale: "Scale", task: Task, rng: np.random.Generator) -> ImageFilters:
     values, weights = task.lesson(LESSON_ROWS)
     centres, gains = _units(values, weights)
-    images = _images(values, centres, gains, shrink)
+    images = _images(values, centres, gains, scale.shrink, scale.grey)
     spread = float(images.std()) or 1
     images, gains = images / spread, gains / spread
     side = 5 if min(images.shape[2:]) >= 12 else 3
-    patches, owners = _patches(images, side, floor, PATCHES, rng)
+    patches, owners = _patches(images, side, scale.floor, PATCHES, rng)
     shape = images.shape[1], side, side
     mirror = np.arange(patches.shape[1]).reshape(shape)[:, :, ::-1].ravel()
     scatter = patches.T @ patches / len(patches)
     variances, axes = np.linalg.eigh((scatter + scatter[np.ix_(mirror, mirror)]) / 2)
     whitening = axes / np.sqrt(variances + WHITENING_FLOOR) @ axes.T
     white = patches @ whitening
-    directions = _clustered(white, owners, mirror, count // 2, rng)
+    directions = _clustered(white, owners, mirror, scale.filters // 2, rng)
     filters = whitening @ directions.T / (float((white @ directions.T).std()) or 1)
-    return ImageFilters(centres, gains, shrink, filters.reshape(*shape, -1).copy(), floor)
+    return ImageFilters(
+        centres, gains, scale.shrink, filters.reshape(*shape, -1).copy(), scale.floor
+    )
 
 
 def _patches(
@@ -192,9 +197,10 @@ class Scale:
     shrink: int
     floor: float
     filters: int = FILTERS
+    grey: bool = False
 
     def __call__(self, task: Task, rng: np.random.Generator) -> ImageFilters:
-        return learn(self.shrink, self.floor, self.filters, task, rng)
+        return learn(self, task, rng)
 
 
 class ImageCandidate(MappedCandidate):
@@ -231,12 +237,17 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
         return []
     most = shorter // SHORTEST_SIDE
     shrink = min(ceil(longer / LONGEST_SIDE), most)
-    fine = Scale(shrink, FINE_FLOOR), [0, 1, 2, 4]
+    fine = [(Scale(shrink, FINE_FLOOR), [0, 1, 2, 4])]
+    if part.form == "colour":
+        # Fine grids read shape, for which no filter should be spent on colour.
+        fine = [(Scale(shrink, FINE_FLOOR, grey=True), [0, 1]), (Scale(shrink, FINE_FLOOR), [2, 4])]
     coarse = Scale(min(2 * shrink, most), COARSE_FLOOR, COARSE_FILTERS), [3, 4, 5]
     oblong = longer > OBLONG * shorter and part.form == "matrix"
     found: list[Candidate] = []
-    for scale, chosen in [(Scale(shrink, COARSE_FLOOR), [0, 5])] if oblong else [fine, coarse]:
-        params = {"filters": "image", "shrink": scale.shrink}
+    for scale, chosen in [(Scale(shrink, COARSE_FLOOR), [0, 5])] if oblong else [*fine, coarse]:
+        params = {"filters": "image", "shrink": scale.shrink} | (
+            {"grey": True} if scale.grey else {}
+        )
         views = {at: View(params | dict(zip(("cells", "mirrored"), GRIDS[at]))) for at in chosen}
         found.append(ImageCandidate(scale, views, int(rng.integers(2**62))))
     return found

@@ -24,7 +24,8 @@ from .units import Coding, Flat
 
 UNSMOOTHED, ALONG_TIME, BOTH_WAYS = (0.0, 0.0), (0.0, 30.0), (2.0, 2.0)
 SMOOTHINGS = [UNSMOOTHED, (0.0, 3.0), ALONG_TIME, (0.0, 300.0), BOTH_WAYS, (15.0, 15.0)]
-FIRST_ALPHA = 0.3  # of the features' mean squared norm
+# Of the features' mean squared norm. The second finds faint differences, as between spectra.
+FIRST_ALPHAS = 0.3, 0.003
 HINGE_VIEWS = 3
 USUAL_RANK = 4
 
@@ -124,7 +125,7 @@ class LinearRun(MappedRun):
     def _first_alphas(self, view: int) -> list[float]:
         if self.plan.hinges is not None:
             return super()._first_alphas(view)
-        return self.task.options.alphas or [FIRST_ALPHA * self.norms[view]]
+        return self.task.options.alphas or [alpha * self.norms[view] for alpha in FIRST_ALPHAS]
 
     def _held_heads(self, view: int, features: np.ndarray) -> Heads:
         self.features[view] = features
@@ -216,7 +217,7 @@ def _read_through(step: Coding | Flat, part: Part, raw: np.ndarray) -> np.ndarra
 
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
     strengths = smoothings(part, options)
-    view = View({}, FIRST_ALPHA, trust=rigid_trust(part), losses=("discriminant",))
+    view = View({}, trust=rigid_trust(part), losses=("discriminant",))
     views = [replace(view, params={"smoothing": pair}) for pair in strengths]
     return [LinearCandidate(partial(learn, strengths), dict(enumerate(views)), 0)]  # type: ignore[arg-type]
 
