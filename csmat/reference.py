@@ -213,6 +213,13 @@ def interval_quantiles(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.hstack(found)
 
 
+def rank_features(features: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Three polynomials of each feature's rank, which is the mean of its ramps."""
+    middles, slopes = knots
+    u = ((features[:, None] - middles) * slopes).clip(-1, 1).mean(axis=1)
+    return np.stack((u, 0.8 * u**2, u * (u**2 - 0.7)), axis=1)
+
+
 def city_block(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The L1 distances between `rows` (n, d) and the columns of `columns` (d, m)."""
     return abs(rows[:, :, None] - columns).sum(axis=1)

@@ -6,6 +6,7 @@ from . import (
     image_filters,
     intervals,
     linear,
+    quadratic,
     retired,
     spectrum,
     time_filters,
@@ -21,5 +22,6 @@ KINDS = [
     intervals.KIND,
     distances.KIND,
     spectrum.KIND,
+    quadratic.KIND,
     retired.KIND,
 ]

@@ -24,6 +24,7 @@ LIGHT = 0.01  # of a typical weight: lighter rows are thinned even in a small ta
 EDGE_CELLS = 1_500_000  # values from which the bins are learnt
 MOST_FEATURES = 200  # of a wider table, each fit keeps those that say most on their own
 RANDOM_CELLS = 300_000  # in a larger table, random splits add too little for their time
+TRUST = 2.0  # the folds' trees are averaged, which does better than one fold validates
 LEAST_PROGRESS = 0.02  # of the loss, in one stage
 SEARCH_SHARE = 0.2  # of the rounds: an interaction may take so long to show at all
 
@@ -78,7 +79,7 @@ class Boosting:
             if progress < LEAST_PROGRESS * min(loss, 2 * gain) and not nothing_yet:
                 break
         rounds = sum(stage.rounds for stage in stages[:kept])
-        trial = Trial({"splits": style.splits, "rounds": rounds}, best, style.splits)
+        trial = Trial({"splits": style.splits, "rounds": rounds}, best, style.splits, TRUST)
         self.grown[trial] = style, stages[:kept], [Trees.join(g.trees[:kept]) for g in growths]
         return trial
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import softmax
 
 from .._kinds.base import Kind, Run, Trial
 from .calibration import Calibration, Calibrator
@@ -17,6 +19,7 @@ LEAST_SHARE = 0.04  # a smaller one does not pay for its features at prediction
 # that still tells trials apart when none of them errs.
 CLEARANCE_POWER = 8
 CROWDING = 1.0  # trials of one kind err alike, so they share its merit
+SURE = 0.98  # above this belief in a gain, Platt's smoothing is doubt enough
 LUCK = 4.5  # the nats that the best of many trials gains over the class frequencies by chance
 
 
@@ -68,8 +71,10 @@ def shortlist(entries: Iterable[Entry], n_scored: float, reach: float = REACH) -
 def blend(entries: list[Entry], calibrator: Calibrator, groups: np.ndarray | None) -> Blend:
     """`groups` has a code for each sample of the calibrator's folds."""
     chosen = shortlist(entries, calibrator.weights.sum())
-    best = min(chosen, key=lambda entry: entry.loss)
-    worth = 1.0 if groups is None else _worth(calibrator, best.trial.scores, groups)
+    # The winner may have won by looking more independent than it is, so all have a say.
+    worth = 1.0
+    if groups is not None:
+        worth = min(_worth(calibrator, entry.trial.scores, groups) for entry in chosen)
     crowds = Counter((entry.part, entry.kind.name) for entry in chosen)
     merits = {
         entry: _merit(entry, calibrator) / crowds[entry.part, entry.kind.name] ** CROWDING
@@ -85,7 +90,7 @@ def blend(entries: list[Entry], calibrator: Calibrator, groups: np.ndarray | Non
         if len(kept) in (0, len(chosen)):
             break
         chosen = kept
-    fitted = _doubted(fitted, calibrator, worth)
+    fitted = _doubted(fitted, scores, calibrator, worth)
     return Blend(chosen, fitted, calibrator.evidence(scores, fitted))
 
 
@@ -117,7 +122,9 @@ def _worth(calibrator: Calibrator, scores: np.ndarray, groups: np.ndarray) -> fl
     return float(min(freedom * (own @ own) / alike, 1)) if alike and cells.max() + 1 < m else 1.0
 
 
-def _doubted(fitted: Calibration, calibrator: Calibrator, worth: float) -> Calibration:
+def _doubted(
+    fitted: Calibration, scores: np.ndarray, calibrator: Calibrator, worth: float
+) -> Calibration:
     """Shrunk towards the class frequencies, as far as the blend's gain over them could be luck."""
     if calibrator.in_training.any():
         return fitted  # a class of one sample can give no evidence, and must still be predicted
@@ -126,5 +133,20 @@ def _doubted(fitted: Calibration, calibrator: Calibrator, worth: float) -> Calib
     gain = -shares @ np.log(shares / shares.sum()) - fitted.loss * shares.sum()
     evidence = max(gain * worth, 1e-3) ** 4
     belief = evidence / (evidence + LUCK**4)
-    biases = belief * fitted.biases + (1 - belief) * calibrator.log_priors
-    return replace(fitted, weights=belief * fitted.weights, biases=biases)
+    if belief > SURE:
+        return fitted
+    logits = calibrator.evidence(scores, fitted) + (fitted.biases - calibrator.log_priors)[:, None]
+
+    def accuracy(scale: float) -> float:
+        """The mean probability of the true class."""
+        scaled = scale * logits + calibrator.log_priors[:, None] + calibrator.offsets
+        return float((softmax(scaled, axis=0) * calibrator.weighted_targets).sum())
+
+    # Probabilities are mixed, not logits: half of a huge logit would be just as sure.
+    blind, full = accuracy(0), accuracy(1)
+    wanted = blind + belief * (full - blind)
+    scale = (
+        brentq(lambda s: accuracy(s) - wanted, 0, 1, xtol=1e-3) if blind < wanted < full else belief
+    )
+    biases = scale * fitted.biases + (1 - scale) * calibrator.log_priors
+    return replace(fitted, weights=scale * fitted.weights, biases=biases)

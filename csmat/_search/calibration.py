@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 from .._data.folds import Folds
 from .._kernels.softmax import log_normalisers
 
-IMAGINED_ERRORS = 0.1  # in all, which keeps the weights finite when no validation sample is wrong
+IMAGINED_ERRORS = 0.15  # in all, which keeps the weights finite when no validation sample is wrong
 WEIGHT_PENALTY = 1e-3  # on the size of the logits, for the same reason
 PRIOR_POWER, PRIOR_PENALTY = 0.5, 1.0  # scores hold some of the class frequencies already
 BIAS_PENALTY = 1.5

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from csmat import reference
-from csmat._kernels.quantiles import interval_forms, interval_quantiles
+from csmat._kernels.quantiles import interval_forms, interval_quantiles, rank_features
 from csmat._kernels.series import pool_series
 
 
@@ -122,3 +122,14 @@ def test_interval_forms_refuse_arrays_that_do_not_fit():
     ):
         with pytest.raises(ValueError, match=r"do not match|beyond"):
             interval_forms(**problem | change)
+
+
+@pytest.mark.parametrize(("ramps", "width"), [(1, 1), (3, 17), (11, 100)])
+def test_rank_features_match_the_reference(ramps, width):
+    rng = np.random.default_rng(width)
+    features = rng.normal(size=(9, width)).astype(np.float32)
+    knots = np.float32([rng.normal(size=(ramps, width)), rng.uniform(0, 9, (ramps, width))])
+    expected = reference.rank_features(features.astype(float), knots)
+    assert_allclose(rank_features(features, knots), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="do not match"):
+        rank_features(np.hstack((features, features)), knots)

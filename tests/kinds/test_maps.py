@@ -32,7 +32,8 @@ def test_a_member_gives_the_scores_that_its_trials_were_judged_on(form):
     # Distances are judged on the exact kernel, which their features only approach.
     for kind in (kind for kind in zoo.RACED.values() if kind is not distances.KIND):
         for run in runs(kind, task):
-            weights = {trial: 0.5 + at for at, trial in enumerate(run.trials)}
+            one_each = {trial.family: trial for trial in run.trials}.values()
+            weights = {trial: 0.5 + at for at, trial in enumerate(one_each)}
             expected = sum(weight * trial.scores.T for trial, weight in weights.items())
             gaps = run.member(weights).logits(task.read()) - expected
             assert np.ptp(gaps, axis=1).max() < 1e-2 * np.ptp(expected, axis=1).max(), kind.name

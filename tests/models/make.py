@@ -33,6 +33,7 @@ CASES = [
     ("covariance", "signals"),
     ("image filters", "colour"),
     ("distances", "images"),
+    ("quadratic", "numbers"),
 ]
 
 
