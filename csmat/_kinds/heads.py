@@ -113,4 +113,6 @@ def _dealt(features: Callable, first: int, count: int, raw: np.ndarray) -> np.nd
 
 
 def is_held(n: int, width: int) -> bool:
-    return n <= HELD_ROWS and (n * width <= HELD_VALUES or n < WIDEST / 2)
+    """Whether to keep all the features. Beyond `WIDEST`, that is cheaper for twice the rows."""
+    most = 2 * HELD_ROWS if width > WIDEST else HELD_ROWS
+    return n < WIDEST / 2 or (n <= most and n * width <= HELD_VALUES)

@@ -23,6 +23,7 @@ LEAST_OVERLAP = 0.75  # of a fold's training samples, that its bundle must keep
 LIGHT = 0.01  # of a typical weight: lighter rows are thinned even in a small table
 EDGE_CELLS = 1_500_000  # values from which the bins are learnt
 MOST_FEATURES = 200  # of a wider table, each fit keeps those that say most on their own
+ROWS_PER_FEATURE, FEWEST_FEATURES = 8, 50  # and fewer of them where it has few rows
 RANDOM_CELLS = 300_000  # in a larger table, random splits add too little for their time
 TRUST = 2.0  # the folds' trees are averaged, which does better than one fold validates
 LEAST_PROGRESS = 0.02  # of the loss, in one stage
@@ -210,7 +211,8 @@ def _telling(bins: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.nda
         centred = bins[block] - (bins[block] @ shares)[:, None]
         for term in centred, abs(centred) - (abs(centred) @ shares)[:, None]:
             explained[block] += ((by_class @ term.T) ** 2).sum(axis=0) / (term**2 @ shares + 1e-9)
-    return np.sort(np.argsort(-explained, kind="stable")[:MOST_FEATURES])
+    count = np.clip(len(codes) // ROWS_PER_FEATURE, FEWEST_FEATURES, MOST_FEATURES)
+    return np.sort(np.argsort(-explained, kind="stable")[:count])
 
 
 KIND = Kind("trees", "trees", candidates, Forest.restore, learns_late=True)

@@ -128,9 +128,7 @@ def _doubted(
     """Shrunk towards the class frequencies, as far as the blend's gain over them could be luck."""
     if calibrator.in_training.any():
         return fitted  # a class of one sample can give no evidence, and must still be predicted
-    shares = calibrator.weighted_targets.sum(axis=1)
-    shares = shares[shares > 0]
-    gain = -shares @ np.log(shares / shares.sum()) - fitted.loss * shares.sum()
+    gain = (calibrator.blind_loss - fitted.loss) * calibrator.weights.sum()
     evidence = max(gain * worth, 1e-3) ** 4
     belief = evidence / (evidence + LUCK**4)
     if belief > SURE:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import entr
 
 from .._data.folds import Folds
 from .._kernels.softmax import log_normalisers
@@ -53,6 +54,8 @@ class Calibrator:
         self.targets = priors[:, None] * known * doubts
         self.targets[codes, np.arange(len(codes))] += 1 - self.targets.sum(axis=0)
         self.weighted_targets = self.targets * self.weights
+        shares = self.weighted_targets.sum(axis=1) / self.weights.sum()
+        self.blind_loss = float(entr(shares).sum())  # of the class frequencies alone
         self._tempered: dict[int, tuple[np.ndarray, Calibration]] = {}
 
     def centred(self, scores: np.ndarray) -> np.ndarray:

@@ -25,6 +25,7 @@ SEARCH_ROWS = 650
 ROWS_PER_CLASS = 5
 TUNING_REACH = 1.5  # tuning seldom takes a third off a loss
 FINALIST_SHARE = 0.25  # of the largest: a smaller one does not pay for passes over all the data
+FINALIST_GAIN = 0.25  # likewise, of the best trial's gain over the class frequencies
 MOST_FINALISTS = 2  # of a part with very many samples, beside those that learn late
 LATE_REACH = 1.5  # for a kind that learns late
 SECOND_ROWS = 20_000  # a draw that shows who gains from more samples, where those are very many
@@ -189,7 +190,8 @@ class _Round:
                 for entry in (best, *others)
                 if entry.kind.learns_late and entry.loss < LATE_REACH * best.loss
             ]
-            main = [best, *(entry for entry in others if shares.get(entry, 0) > least)]
+            worst = best.loss + (1 - FINALIST_GAIN) * max(self.calibrator.blind_loss - best.loss, 0)
+            main = [best, *(e for e in others if shares.get(e, 0) > least and e.loss <= worst)]
             offers += _successors([entry for entry in main if entry not in late])[:most]
             offers += _successors(late)
         return offers

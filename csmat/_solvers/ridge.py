@@ -23,6 +23,7 @@ from .curvature import with_ones
 FLOPS_PER_CALL = 2e8  # a kernel returns this often, so that folds can go to other threads
 GRAM_FLOPS = 1e9  # likewise, for a Gram matrix
 GRAM_SLICES = 4  # more would cost more in additions than they gain in balance
+MOST_GRAM_FLOPS = 2e10  # in one slice, for a prompt Ctrl-C
 # Relative to the Gram matrix's largest eigenvalue, a ridge below these is lost in rounding.
 SINGLE_RIDGE, LEAST_RIDGE = 1e-5, 1e-7
 TILE_ROWS = 1200
@@ -61,7 +62,8 @@ def discriminant(class_scores: np.ndarray, masses: np.ndarray) -> tuple[np.ndarr
 
 def gram_of(features: np.ndarray, workers: Workers) -> np.ndarray:
     n, width = features.shape
-    count = int(np.clip(n * n * width / GRAM_FLOPS, 1, GRAM_SLICES))
+    flops = n * n * width
+    count = int(max(min(flops / GRAM_FLOPS, GRAM_SLICES), flops / MOST_GRAM_FLOPS, 1))
 
     def product(part: slice) -> np.ndarray:
         workers.poll()
