@@ -278,6 +278,7 @@ def _sample(item: Any, where: str) -> Stack | None:
     if not is_array(item):
         if is_missing(item):
             return None
+        item = item.item() if isinstance(item, np.generic) else item
         raise ValueError(f"{where} is {item!r}, but the others are arrays.")
     if is_xarray(item):
         return _labelled(item, _numeric(item.to_numpy(), where), 0)

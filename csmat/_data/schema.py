@@ -91,12 +91,14 @@ class Schema:
         return None if self.names is None else objects(self.names)
 
     @property
+    def has_array_columns(self) -> bool:
+        return any(isinstance(field, MatrixField) and field.positions for field in self.fields)
+
+    @property
     def is_plain(self) -> bool:
         """Whether a sample is one array of numbers, of a fixed shape."""
-        first, *others = self.fields
-        if others or (isinstance(first, MatrixField) and first.positions):
-            return False
-        return not first.part.ragged and not first.part.categories.any()
+        part = self.fields[0].part
+        return not (self.has_array_columns or part.ragged or part.categories.any())
 
     def as_given(self, arrays: np.ndarray) -> np.ndarray:
         """For a plain schema: one array per row, from the part's layout to the user's."""

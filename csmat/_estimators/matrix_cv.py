@@ -1,7 +1,6 @@
 """MatrixClassifierCV: tunes itself, gives probabilities and takes the cheapest decision."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from math import prod
 from typing import Any, ClassVar, Self
 
@@ -27,7 +26,6 @@ from .._search import folds as dealing
 from .._search import procedure
 from .._search.links import related
 from .._search.race import Race, Result, require_room
-from .._search.unseen import Unseen
 from . import cv_settings, validation_report
 from .base import Classifier, is_probe
 from .chunkwise import chunkwise
@@ -98,7 +96,8 @@ class MatrixClassifierCV(Decider, Classifier):
     validation_ : dict
         Held-out figures: the ``mean_cost`` of the cheapest decisions, the ``constant_cost`` of the
         best constant one, and the ``recall`` of `predict` by label. They are somewhat optimistic,
-        since the same samples chose the blend.
+        since the same samples chose the blend. For ``unseen``, they include the classes that were
+        held out in turn, which takes at least three.
     cv_results_ : dict
         Per candidate: its ``params``, ``mean_test_score`` (minus the validation log loss),
         ``rank_test_score``, the ``n_samples`` it was judged on, and its ``share`` of the blend.
@@ -193,17 +192,15 @@ class MatrixClassifierCV(Decider, Classifier):
             masks, units = self._masks(race, (X, labels, groups), rows, met, rng)
             dealt = Folds(rows, met, weights[rows], len(order), *masks)
             folds, columns = dealing.usable(dealt), in_use.places[order]
-            ensemble, outcome = procedure.fit(race, offers, folds, units, rng)
-            if in_use.unseen.any():
-                pooled = np.flatnonzero(in_use.unseen[columns])
-                ratio = procedure.unseen_ratio(race, outcome, folds, units, pooled, rng)
-                ensemble = replace(ensemble, unseen=Unseen(in_use.unseen, ratio))
+            ensemble, outcome, held_out = procedure.fit(
+                race, offers, folds, units, rng, in_use.unseen, columns
+            )
 
         self._pricing, self._is_linear = in_use.pricing, is_linear
         self._ensemble = in_use.relabelled(ensemble, columns)
         self._record_schema(schema, in_use.pricing.classes)
         self._record_results(outcome.results, outcome.loss)
-        self.validation_ = validation_report.of(in_use, outcome, folds, columns)
+        self.validation_ = validation_report.of(in_use, held_out, columns, ensemble.unseen)
         validation_report.warn_of_unvalidated(dealt, classes[order])
         return self
 
@@ -283,6 +280,8 @@ class MatrixClassifierCV(Decider, Classifier):
         shape = self._schema.sample_shape
         if len(shape) > 1 and is_probe(X, shape[0]):
             X = np.zeros((1, *shape))
+        elif self._schema.has_array_columns and is_probe(X, shape[0]):
+            X = np.full(X.shape, np.nan)  # a number cannot stand for an array, but a gap can
         return self._schema.split(X)
 
     def _logits(self, values: Sequence[Values]) -> np.ndarray:

@@ -7,18 +7,25 @@ from scipy.special import softmax
 
 from .._data.folds import Folds
 from .._runtime.warnings import warn
-from .._search.race import Outcome
+from .._search.procedure import HeldOut
+from .._search.unseen import Unseen
 from .cv_classes import Classes
 
 # A class is validated where most of its tested weight meets models that knew this much of it.
 LEAST_KNOWN = 0.2
 
 
-def of(classes: Classes, outcome: Outcome, folds: Folds, columns: np.ndarray) -> dict[str, Any]:
+def of(
+    classes: Classes, held_out: HeldOut, columns: np.ndarray, unseen: Unseen | None
+) -> dict[str, Any]:
     """`columns` are the places of the folds' classes among all."""
     pricing, n_classes = classes.pricing, len(classes.shift)
-    proba = softmax(classes.spread(outcome.evidence + outcome.biases, columns), axis=1)
-    codes, weights = columns[folds.codes[outcome.positions]], folds.weights[outcome.positions]
+    logits = classes.spread(held_out.logits, columns)
+    codes, weights = columns[held_out.codes], held_out.weights
+    if unseen is not None:
+        rows, codes, weights = _with_strangers(classes, held_out, codes)
+        logits = unseen.mixed(logits, held_out.signs, np.ones(len(logits)))[rows]
+    proba = softmax(logits, axis=1)
     predicted = pricing.classes[proba.argmax(axis=1)]
     if pricing.known is not None:
         predicted = pricing.predictions(proba, pricing.known)
@@ -27,6 +34,23 @@ def of(classes: Classes, outcome: Outcome, folds: Folds, columns: np.ndarray) ->
     recalls = np.divide(hits, sizes, out=np.full(n_classes, np.nan), where=sizes > 0)
     return as_dict(
         np.append(pricing.held_out_costs(proba, codes, weights), recalls), pricing.classes
+    )
+
+
+def _with_strangers(
+    classes: Classes, held_out: HeldOut, codes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows, classes and shares in use. The strangers stand in for each label of `unseen`."""
+    seen, strangers = np.flatnonzero(held_out.codes >= 0), np.flatnonzero(held_out.codes < 0)
+    codes, weights = codes[seen], held_out.weights[seen]
+    shares = np.maximum(classes.pricing.shares - classes.unseen, 0)
+    weights = weights * shares[codes] / np.bincount(codes, weights)[codes]
+    labels = np.flatnonzero(classes.unseen)
+    called = labels.repeat(len(strangers))
+    return (
+        np.append(seen, np.tile(strangers, len(labels))),
+        np.append(codes, called),
+        np.append(weights, classes.unseen[called] / max(len(strangers), 1)),
     )
 
 

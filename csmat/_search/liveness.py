@@ -1,6 +1,7 @@
 """Telling a picture or a signal from a blank or from white noise, which are evidence of nothing."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -23,7 +24,11 @@ def _measures(values: Values, axis: int) -> tuple[np.ndarray, np.ndarray]:
     energies, products = neighbour_sums(lines).T
     # Taking out a line's mean leaves white noise with a correlation of -1 / length.
     varies = energies > 0
-    return varies, (products / (energies + ~varies) + 1 / lines.shape[2]) * varies
+    correlations = products / (energies + ~varies) + 1 / lines.shape[2]
+    if values.gaps is not None:  # what fills them varies, but shows nothing
+        given = np.where(values.gaps, 0, values.numbers)
+        varies &= np.ptp(given, axis=axis).reshape(len(given), -1).any(axis=1)
+    return varies, correlations * varies
 
 
 def _patterning(numbers: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
@@ -83,14 +88,16 @@ class Liveness:
         return self._of(values, [_measures(values, axis) for axis in self.axes])
 
     def _of(self, values: Values, measures: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        # One axis is enough to be blank: clipping gives each row of a blank frame its own level.
+        varies = reduce(np.logical_and, (own for own, _ in measures))
         if not self.tests_noise:
-            return measures[0][0].astype(np.float64)
+            return varies.astype(np.float64)
         scale = (values.numbers[0].size / len(measures)) ** 0.5
         smoothness = sum((own for _, own in measures), np.zeros(len(values))) * scale
         if self.looks_twice and (rough := smoothness < SIGNAL).any():
             patterning = _patterning(values.numbers[rough], self.axes)
             smoothness[rough] = np.maximum(smoothness[rough], patterning)
-        return np.minimum(np.maximum(smoothness - NOISE, 0) / (SIGNAL - NOISE), 1)
+        return np.minimum(np.maximum(smoothness - NOISE, 0) / (SIGNAL - NOISE), varies)
 
     def state(self) -> State:
         return vars(self) | {"axes": np.array(self.axes, np.int32)}

@@ -1,6 +1,6 @@
 """From folds to a fitted ensemble: the race, and then what the winners know of strange samples."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -9,6 +9,7 @@ from .._data.folds import Folds
 from .._data.parts import Values
 from .._data.ranges import POOLED
 from . import unseen
+from .calibration import UNKNOWN
 from .ensemble import Ensemble
 from .familiarity import Familiarity
 from .folds import drawn, in_order_of_meeting, usable
@@ -23,16 +24,42 @@ LIVENESS_VALUES = 2**17
 STRANGERS = 300  # samples of the classes that are held out in one turn
 
 
+@dataclass(frozen=True)
+class HeldOut:
+    """Samples as seen by models that did not train on them."""
+
+    logits: np.ndarray
+    codes: np.ndarray  # -1 for a class that the model did not know
+    weights: np.ndarray
+    signs: np.ndarray  # of strangeness; only a model of unseen classes needs any
+
+    @staticmethod
+    def joined(batches: "list[HeldOut]") -> "HeldOut":
+        return HeldOut(*map(np.concatenate, zip(*(vars(batch).values() for batch in batches))))
+
+
 def fit(
     race: Race,
     offers: list[Offer],
     folds: Folds,
     groups: np.ndarray | None,
     rng: np.random.Generator,
-) -> tuple[Ensemble, Outcome]:
-    """An ensemble for the folds' classes, in their order, and how the race went."""
+    unseen_shares: np.ndarray,
+    columns: np.ndarray,
+) -> tuple[Ensemble, Outcome, HeldOut]:
+    """An ensemble for the folds' classes, in their order, how the race went, and what validates it.
+
+    `unseen_shares` has one for each class in use. The folds' classes are its `columns`.
+    """
     outcome = lifted(race.run(offers, folds, groups, rng), folds)
-    return _ensemble(race, folds, outcome, rng)[0], outcome
+    ensemble, seen = _ensemble(race, folds, outcome, rng)
+    if not unseen_shares.any():
+        logits, at = outcome.evidence + outcome.biases, outcome.positions
+        return ensemble, outcome, HeldOut(logits, folds.codes[at], folds.weights[at], np.empty(0))
+    pooled = np.flatnonzero(unseen_shares[columns])
+    ratio, strangers = _unseen_ratio(race, outcome, folds, groups, pooled, rng)
+    ensemble = replace(ensemble, unseen=unseen.Unseen(unseen_shares, ratio))
+    return ensemble, outcome, HeldOut.joined([seen, *strangers])
 
 
 def _read(race: Race, rows: np.ndarray) -> list[Values]:
@@ -41,8 +68,8 @@ def _read(race: Race, rows: np.ndarray) -> list[Values]:
 
 def _ensemble(
     race: Race, folds: Folds, outcome: Outcome, rng: np.random.Generator
-) -> tuple[Ensemble, np.ndarray]:
-    """Also returns the held-out samples' signs of strangeness."""
+) -> tuple[Ensemble, HeldOut]:
+    """Also returns the samples that calibrated its familiarity."""
     width = sum(prod(part.shape) for part in race.parts)
     size = max(int(np.clip(FAMILIAR_VALUES // width, *FAMILIAR_ROWS)), 2 * POOLED * folds.n_classes)
     scored = np.zeros(len(folds), bool)
@@ -58,22 +85,23 @@ def _ensemble(
         some = np.s_[:: min(len(few) * width // LIVENESS_VALUES, len(few) // STRANGERS * 3) + 1]
         liveness = [Liveness.learn(p, v[some], few.codes[some]) for p, v in zip(race.parts, values)]
     columns, log_shares = np.arange(folds.n_classes), np.log(folds.class_masses[-1] / len(folds))
-    return Ensemble(
-        outcome.members, columns, outcome.biases, log_shares, liveness, familiarity
-    ), signs
+    ensemble = Ensemble(outcome.members, columns, outcome.biases, log_shares, liveness, familiarity)
+    kept = scored[positions]
+    logits = evidence[positions[kept]] + outcome.biases
+    return ensemble, HeldOut(logits, few.codes[kept], few.weights[kept], signs)
 
 
-def unseen_ratio(
+def _unseen_ratio(
     race: Race,
     outcome: Outcome,
     folds: Folds,
     groups: np.ndarray | None,
     pooled: np.ndarray,
     rng: np.random.Generator,
-) -> np.ndarray:
+) -> tuple[np.ndarray, list[HeldOut]]:
     """How unseen classes look to the winners, from refits that each lack some classes."""
     if not (folds.test & ~folds.train).any():
-        return np.zeros_like(unseen.USUAL_RATIO)  # nothing shows how the seen ones look
+        return np.zeros_like(unseen.USUAL_RATIO), []  # nothing shows how the seen ones look
     folds, positions = drawn(folds, max(2 * SEARCH_ROWS, POOLED * folds.n_classes), rng)
     seen, strangers, n_held = [], [], 0
     for held in unseen.turns(folds.n_classes, pooled, rng):
@@ -85,10 +113,14 @@ def unseen_ratio(
         except ValueError:
             continue  # the classes that are left cannot be validated
         own = None if groups is None else groups[positions][~out]
-        ensemble, signs = _ensemble(race, rest, race.run(outcome.winners, rest, own, rng), rng)
+        ensemble, known = _ensemble(race, rest, race.run(outcome.winners, rest, own, rng), rng)
         values = _read(race, np.sort(rng.permutation(folds.rows[out])[:STRANGERS]))
         assert ensemble.familiarity is not None
-        strangers.append(ensemble.familiarity.signs(values, ensemble.evidence(values)[0]))
-        seen.append(signs)
+        evidence = ensemble.evidence(values)[0]
+        logits, n = np.full((len(evidence), folds.n_classes), UNKNOWN), len(evidence)
+        logits[:, classes] = evidence + ensemble.intercepts
+        signs = ensemble.familiarity.signs(values, evidence)
+        strangers.append(HeldOut(logits, np.full(n, -1), np.ones(n), signs))
+        seen.append(known.signs)
         n_held += len(held)
-    return unseen.likelihood_ratio(seen, strangers, n_held)
+    return unseen.likelihood_ratio(seen, [batch.signs for batch in strangers], n_held), strangers
