@@ -1,61 +1,97 @@
-"""How many strangers a door admits, on the ORL faces, when it has or has not seen them before.
+"""What `unseen` and `familiarity` do with samples of classes that training never saw.
 
-Each split draws 20 residents, 10 known strangers and 10 new strangers from the 40 people. It trains
-on five of the ten pictures of each resident and known stranger, and tests on all other pictures.
-Admitting a stranger costs 20, refusing a resident 2, and any other error 1.
+The door: half of a set's classes are residents, and the model trains on a few samples of each. One
+visitor in ten is a stranger, of the other classes. Admitting a stranger costs 20, refusing a
+resident 2, and taking one resident for another 1.
 """
 
 import argparse
+import time
+from unittest import mock
 
 import numpy as np
 import sets
 
 from csmat import MatrixClassifierCV
+from csmat._search import procedure
 
-RESIDENTS, KNOWN = 20, 10
-SETUPS = ["One class per person", "Strangers pooled", "Strangers pooled and grouped by person"]
-COLUMNS = ["Known strangers admitted", "New strangers admitted", "Residents refused"]
+TRAINED_ON = {"orl": 5, "yale": 5, "coil20": 10, "articulary": 8, "usps": 30, "libras": 10}
+STRANGER, SHARE, ADMITTING, REFUSING = -1, 0.1, 20, 2
+TESTED = 300  # samples of residents, and of strangers
+LEVEL = 0.05
 
 
-def door_cost(classes: np.ndarray) -> np.ndarray:
-    stranger, cost = classes >= RESIDENTS, 1 - np.eye(len(classes))
-    cost[np.ix_(stranger, ~stranger)] = 20
-    cost[np.ix_(~stranger, stranger)] = 2
+def door_cost(n_residents: int) -> np.ndarray:
+    """The strangers' label sorts first."""
+    cost = 1 - np.eye(n_residents + 1)
+    cost[0, 1:], cost[1:, 0] = ADMITTING, REFUSING
     return cost
 
 
-def error_shares(X: np.ndarray, y: np.ndarray, kernel: str, seed: int) -> list[list[float]]:
-    """The `COLUMNS` for each of the `SETUPS`, on one split."""
-    people, codes = np.unique(y, return_inverse=True)
-    person = np.random.default_rng(seed).permutation(len(people))[codes]
-    resident, new = person < RESIDENTS, person >= RESIDENTS + KNOWN
-    train = np.isin(np.arange(len(y)), sets.halves(y, seed)[0]) & ~new
-    pooled = np.minimum(person, RESIDENTS)
-    # Each picture of a resident is its own group, so that every fold knows every resident.
-    groups = np.where(resident, -1 - np.arange(len(y)), person)[train]
-    shares = []
-    for labels, grouping in [(person, None), (pooled, None), (pooled, groups)]:
-        model = MatrixClassifierCV(door_cost(np.unique(labels[train])), kernel=kernel)
-        admitted = model.fit(X[train], labels[train], groups=grouping).predict(X) < RESIDENTS
-        known = ~resident & ~new & ~train
-        refused = 1 - admitted[resident & ~train].mean()
-        shares.append([admitted[known].mean(), admitted[new].mean(), refused])
-    return shares
+def one_draw(X: np.ndarray, y: np.ndarray, each: int, seed: int) -> list[float]:
+    """The shares admitted, refused, caught and falsely flagged, and the door's mean cost."""
+    rng, (classes, codes) = np.random.default_rng(seed), np.unique(y, return_inverse=True)
+    who, n_residents = rng.permutation(len(classes))[codes], len(classes) // 2
+    who[who >= n_residents] = STRANGER
+    own = [rng.permutation(np.flatnonzero(who == k)) for k in range(n_residents)]
+    train = np.concatenate([rows[:each] for rows in own])
+    residents = rng.permutation(np.concatenate([rows[each:] for rows in own]))[:TESTED]
+    strangers = rng.permutation(np.flatnonzero(who == STRANGER))[:TESTED]
+
+    cost = door_cost(n_residents)
+    model = MatrixClassifierCV(cost, unseen={STRANGER: SHARE}).fit(X[train], who[train])
+    called = model.predict(X[residents])
+    admitted = np.mean(model.predict(X[strangers]) != STRANGER)
+    for_residents = cost[who[residents] + 1, called + 1].mean()
+    flagged = [np.mean(model.familiarity(X[rows]) <= LEVEL) for rows in (strangers, residents)]
+    mean_cost = SHARE * ADMITTING * admitted + (1 - SHARE) * for_residents
+    return [admitted, np.mean(called == STRANGER), *flagged, mean_cost]
+
+
+def time_added(X: np.ndarray, y: np.ndarray) -> list[float]:
+    """What familiarity and `unseen` add to a fit on half of a set, as shares of the time."""
+    train, spent, ensemble = sets.halves(y, 0)[0][:1000], [], procedure._ensemble
+    X, codes = X[train], np.unique(y[train], return_inverse=True)[1]
+
+    def timed(*arguments):
+        start, result = time.perf_counter(), ensemble(*arguments)
+        spent.append(time.perf_counter() - start)
+        return result
+
+    def seconds(**params) -> float:
+        start = time.perf_counter()
+        MatrixClassifierCV(**params).fit(X, codes)
+        return time.perf_counter() - start
+
+    with mock.patch.object(procedure, "_ensemble", timed):
+        plain = min(seconds() for _ in range(3))
+    return [min(spent) / (plain - min(spent)), seconds(unseen={STRANGER: SHARE}) / plain - 1]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--splits", type=int, default=10)
-    parser.add_argument("--kernel", default="auto")
+    parser.add_argument("sets", nargs="*", default=list(TRAINED_ON))
+    parser.add_argument("--draws", type=int, default=30)
+    parser.add_argument("--time", action="store_true", help="measure the time added to fit instead")
     options = parser.parse_args()
-    X, y = sets.load("orl")
-    shares = np.array([error_shares(X, y, options.kernel, seed) for seed in range(options.splits)])
-    errors = shares.std(axis=0, ddof=1) / np.sqrt(options.splits)
-    print(f"Mean ± standard error over {options.splits} splits, kernel={options.kernel!r}\n")
-    print(f"| Training | {' | '.join(COLUMNS)} |\n|---|---|---|---|")
-    for setup, *row in zip(SETUPS, shares.mean(axis=0), errors):
-        cells = (f"{mean:.1%} ± {error:.1%}" for mean, error in zip(*row))
-        print(f"| {setup} | {' | '.join(cells)} |")
+    if options.time:
+        print("| Set | familiarity adds | unseen adds |\n|---|---|---|")
+        for name in options.sets:
+            print("| {} | {:.1%} | {:.0%} |".format(name, *time_added(*sets.load(name))))
+        return
+    print(f"Mean ± standard error over {options.draws} draws\n")
+    print(
+        "| Set | Samples per resident | Strangers admitted | Residents refused "
+        f"| Strangers with familiarity ≤ {LEVEL} | Residents with it | Mean cost |\n"
+        + "|---" * 7
+        + "|"
+    )
+    for name in options.sets:
+        X, y = sets.load(name)
+        found = np.array([one_draw(X, y, TRAINED_ON[name], s) for s in range(options.draws)])
+        *shares, (cost, _) = zip(found.mean(axis=0), found.std(axis=0, ddof=1) / len(found) ** 0.5)
+        cells = " | ".join(f"{mean:.1%} ± {error:.1%}" for mean, error in shares)
+        print(f"| {name} | {TRAINED_ON[name]} | {cells} | {cost:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

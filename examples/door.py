@@ -1,60 +1,47 @@
-"""Door access with a "refer to a person" action, tested on strangers that it has never seen.
+"""A door that knows only its residents, and may ring for a guard when it is in doubt.
 
-A model with one class per known stranger learns those faces, and takes a new stranger for whoever
-looks nearest. Pooling strangers into one class and grouping them by person makes the search judge
-and calibrate itself on strangers that it did not train on.
+A classifier takes a stranger for whoever looks nearest. `unseen` tells it that some visitors are of
+no class that it was trained on. The cost then decides when to open, ring or stay locked.
 """
 
 import numpy as np
+import pandas as pd
 from scipy.ndimage import gaussian_filter
 
 from csmat import MatrixClassifierCV
-from csmat.metrics import decide, mean_cost
+from csmat.metrics import compare
 
-RESIDENTS, KNOWN, NEW = np.split(np.arange(236), [6, 36])  # people, by number
-COST = {  # {true: {action: price}}
-    "resident": {"stranger": 2, "refer": 0.5},
-    "stranger": {"resident": 20, "refer": 0.5},
-}
+RESIDENTS, STRANGERS = np.split(np.arange(212), [12])  # people, by number
+NAMES = np.array([f"resident {k:02}" for k in RESIDENTS] + ["stranger"] * len(STRANGERS))
+COST = {name: {"open": 0, "ring": 0.5, "lock": 2} for name in NAMES[RESIDENTS]}
+COST["stranger"] = {"open": 20, "ring": 0.5, "lock": 0}
 
 rng = np.random.default_rng(0)
-faces = gaussian_filter(rng.normal(size=(236, 12, 12)), (0, 2, 2))
+faces = gaussian_filter(rng.normal(size=(len(NAMES), 12, 12)), (0, 2, 2))
 
 
-def photograph(people: np.ndarray, times: int) -> tuple[np.ndarray, np.ndarray]:
-    """Synthetic 12 x 12 pictures, and the person in each."""
-    who = people.repeat(times)
-    lighting = gaussian_filter(rng.normal(0, 0.5, faces[who].shape), (0, 2, 2))
-    return faces[who] + lighting + rng.normal(0, 0.05, lighting.shape), who
+def photograph(people: np.ndarray) -> np.ndarray:
+    """A synthetic 12 x 12 picture of each."""
+    lighting = gaussian_filter(rng.normal(0, 0.5, faces[people].shape), (0, 2, 2))
+    return faces[people] + lighting + rng.normal(0, 0.05, lighting.shape)
 
 
-def act(model: MatrixClassifierCV, pictures: np.ndarray) -> np.ndarray:
-    """The door cares whether this is some resident, so it sums their probabilities."""
-    proba, is_resident = model.predict_proba(pictures), np.isin(model.classes_, RESIDENTS)
-    sides = np.column_stack((proba @ is_resident, proba @ ~is_resident))
-    return decide(sides, COST, labels=["resident", "stranger"])
+enrolled = RESIDENTS.repeat(10)
+X, y = photograph(enrolled), NAMES[enrolled]
+naive = MatrixClassifierCV().fit(X, y)
+door = MatrixClassifierCV(COST, unseen={"stranger": 0.1}).fit(X, y)
+print(f"Validation expects a mean cost of {door.validation_['mean_cost']:.2f}.\n")
 
-
-X, person = photograph(np.concatenate((RESIDENTS, KNOWN)), 10)
-is_stranger = np.isin(person, KNOWN)
-pooled = np.where(is_stranger, -1, person)
-# A stranger's pictures stay in one fold. Each picture of a resident is a group of its own,
-# because residents must be in both the training and the validation part.
-groups = np.where(is_stranger, person, -1 - np.arange(len(person)))
-
-models = {
-    "One class per person": MatrixClassifierCV().fit(X, person),
-    "Strangers pooled and grouped": MatrixClassifierCV().fit(X, pooled, groups=groups),
+visitors = np.concatenate((RESIDENTS.repeat(150), STRANGERS))
+pictures, truth = photograph(visitors), NAMES[visitors]
+policies = {
+    "knows no strangers": naive.decide(pictures, COST),
+    "locks if unfamiliar": np.where(naive.familiarity(pictures) <= 0.05, "lock", "open"),
+    "unseen": door.decide(pictures),
+    "unseen, rings for 2%": door.decide(pictures, budget={"ring": 0.02}),
 }
-visitors = {
-    "residents": (photograph(RESIDENTS, 50)[0], "resident"),
-    "known strangers": (photograph(KNOWN, 10)[0], "stranger"),
-    "new strangers": (photograph(NEW, 2)[0], "stranger"),
-}
-for title, model in models.items():
-    print(f"\n{title:30}{'admitted':>10}{'referred':>10}{'refused':>10}{'mean cost':>11}")
-    for name, (pictures, truth) in visitors.items():
-        actions = act(model, pictures)
-        shares = [np.mean(actions == action) for action in ("resident", "refer", "stranger")]
-        cost = mean_cost([truth] * len(actions), actions, COST)
-        print(f"  {name:28}{''.join(f'{share:10.1%}' for share in shares)}{cost:11.2f}")
+kind = np.where(truth == "stranger", "strangers", "residents")
+for name, actions in policies.items():
+    shares = pd.crosstab(kind, actions, rownames=[None], colnames=[name], normalize="index")
+    print(shares.round(3), end="\n\n")
+print(pd.DataFrame(compare(truth, policies, COST)).round(3).to_string(index=False))
