@@ -6,6 +6,7 @@ exact kernel, which is cheaper, and only a winner gets its features.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
@@ -24,6 +25,7 @@ GAMMAS = np.array([0.3, 1.0, 3.0, 10.0, 30.0])
 MOST_FREQUENCIES = 2048
 FREQUENCY_VALUES = 2**17  # coordinates times frequencies, which bounds the time of a prediction
 FEWEST_FREQUENCIES = 384
+LARGEST_MATRIX = 256  # values; on larger ones the filters leave distances nothing to add
 EXACT_ROWS = 1500  # beyond it, solving for the features is cheaper than for the samples
 WHITENED_COLUMNS = 2, 100
 WHITENING_FLOOR = 0.15  # of the mean variance: fainter directions are mostly rounding
@@ -174,6 +176,8 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
             and not part.categories.any()
         ):
             offers.append((Distance(False, robust=True, whitened=True), (1, 2)))
+    elif prod(part.shape) > LARGEST_MATRIX and not options.named:
+        return []
     else:
         strengths = smoothings(part, options)
         offers = [(Distance(False, pair), (1,)) for pair in strengths]
