@@ -24,7 +24,8 @@ def lifted(outcome: Outcome, folds: Folds) -> Outcome:
     counts, codes = np.bincount(folds.codes), folds.codes[outcome.positions]
     scarce = counts <= min(SCARCE, counts.max() // 2)
     held_out = ~scarce[codes]
-    if not scarce.any() or not held_out.any():
+    # Where most classes are scarce, their rivals are each other, and lifts would only add noise.
+    if not 0 < scarce.mean() <= 0.5 or not held_out.any():
         return outcome
     logs = log_softmax(outcome.evidence[held_out] + outcome.biases, axis=1)
     weights = folds.weights[outcome.positions][held_out]

@@ -126,6 +126,13 @@ def test_more_samples_than_the_search_draws_give_a_better_model():
     assert many < min(few + 0.01, 0.08)
 
 
+def test_hundreds_of_classes_fit():
+    rng, labels = np.random.default_rng(0), np.arange(1500) % 300
+    X = rng.normal(size=(300, 12))[labels] + 0.2 * rng.normal(size=(1500, 12))
+    model = MatrixClassifierCV(kernel="linear").fit(X[:900], labels[:900])
+    assert model.score(X[900:], labels[900:]) > 0.9
+
+
 MAIN_FORMS = ["numbers", "pandas", "signals", "colour last", "unequal", "record"]
 
 
