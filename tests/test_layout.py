@@ -42,7 +42,8 @@ def test_every_file_has_a_layer_and_the_scan_sees_imports():
 
 
 def test_the_reference_shares_no_code_with_the_package():
-    assert list(imported(ROOT / "reference.py")) == []
+    own = ROOT.glob("reference/*.py")
+    assert {name for path in own for name in imported(path)} == {"reference"}
 
 
 def test_the_search_and_the_model_file_name_no_kind():
