@@ -27,6 +27,8 @@ jobs:
           python-version: |
             3.13
             3.11
+      # LightGBM needs the OpenMP runtime.
+      - run: sudo apt-get update -qq && sudo apt-get install -qq libgomp1
       - run: make ${{ matrix.targets }}
 
   wheels:
@@ -40,6 +42,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
+      - if: runner.os == 'macOS'
+        run: brew install libomp
       - run: python -m pip install "cibuildwheel>=3"
       - run: python -m cibuildwheel --output-dir wheelhouse
       - uses: actions/upload-artifact@v6
