@@ -6,8 +6,11 @@ from libc.math cimport fabsf
 
 from ._simd cimport vectorised
 
+cdef enum:
+    STRETCH = 32  # so many features of every point stay in the cache
 
-cdef vectorised add_gaps(
+
+cdef vectorised add_differences(
     const float* row, const float* columns, Py_ssize_t width, Py_ssize_t stride, Py_ssize_t count,
     float* out,
 ) noexcept nogil:
@@ -25,8 +28,9 @@ def city_block(const float[:, ::1] rows, const float[:, ::1] columns):
     result = np.zeros((rows.shape[0], m), np.float32)
     cdef float[:, ::1] out = result
     with nogil:
-        while a < width:  # 32 features of every point stay in the cache
+        while a < width:
             for i in range(rows.shape[0]):
-                add_gaps(&rows[i, a], &columns[a, 0], min(32, width - a), m, m, &out[i, 0])
-            a += 32
+                add_differences(&rows[i, a], &columns[a, 0], min(<Py_ssize_t>STRETCH, width - a),
+                                m, m, &out[i, 0])
+            a += STRETCH
     return result

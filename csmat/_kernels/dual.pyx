@@ -12,7 +12,7 @@ from cython cimport floating
 from ._hinge cimport excess
 from ._simd cimport vectorised
 
-cdef double OVERSHOOT = 0.7
+cdef double OVERSHOOT = 0.7  # the most by which a step goes past its optimum; 1 would not converge
 
 
 cdef vectorised add_row(
@@ -104,12 +104,14 @@ def ascend(
             order[used] = i
             used += weight > 0
             total += weight
+            # The multipliers' step: a tenth of the mean squared length, lest it drown the rows.
             stiffness += gram[i, i] * 0.1 / n
         # Under a large alpha the duals are small, and must still move the intercepts.
         stiffness = max(stiffness, 0.25 * alpha * n_classes / total) if total > 0 else 1
         while steps < objectives.shape[0] and not converged:
             for _sweep in range(2):
                 for at in range(used):
+                    # A Fisher-Yates shuffle, on Knuth's linear congruential generator.
                     seed = seed * 6364136223846793005ULL + 1442695040888963407ULL
                     k = at + <Py_ssize_t>((seed >> 32) * <unsigned long long>(used - at) >> 32)
                     order[at], order[k] = order[k], order[at]

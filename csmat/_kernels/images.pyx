@@ -150,7 +150,9 @@ cdef vectorised normalise(
         out[j] = cell[j] * gain
 
 
-def describe_cells(const float[:, :, :, ::1] means, Py_ssize_t cells, bint mirrored, float softness):
+def describe_cells(
+    const float[:, :, :, ::1] means, Py_ssize_t cells, bint mirrored, float softness,
+):
     """Features on a coarser grid of `pool_images`: roots of means, of about unit size in each cell.
 
     The second half of the filters must mirror the first. `mirrored` then averages an image's roots

@@ -2,49 +2,45 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
+from ._items cimport item
 from ._simd cimport vectorised
-
-ctypedef fused number:
-    uint8_t
-    float
-    double
 
 cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL  # odd, with well-spread bits
 cdef uint64_t NOTHING = 0xFFFFFFFFFFFFFFFFULL
 
 
-cdef inline uint64_t _mix(uint64_t bits) noexcept nogil:
+cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
     bits = (bits ^ (bits >> 32)) * GOLDEN
     return bits ^ (bits >> 29)
 
 
-cdef vectorised _fingerprint(const number* row, Py_ssize_t size, uint64_t* total) noexcept nogil:
+cdef vectorised fingerprint(const item* row, Py_ssize_t size, uint64_t* total) noexcept nogil:
     cdef uint64_t bits, place = 0, found = 0
     cdef double value
     cdef Py_ssize_t j
     for j in range(size):
         value = row[j]
         memcpy(&bits, &value, 8)
-        found += _mix(_mix((bits if bits << 1 else 0) + place))  # zero has two signs
+        found += mix(mix((bits if bits << 1 else 0) + place))  # zero has two signs
         place += GOLDEN
     total[0] = found
 
 
-def fingerprints(const number[:, ::1] rows):
+def fingerprints(const item[:, ::1] rows):
     """A hash of each row's values, whatever their type."""
     result = np.empty(rows.shape[0], np.uint64)
     cdef uint64_t[::1] out = result
     cdef Py_ssize_t i
     with nogil:
         for i in range(rows.shape[0]):
-            _fingerprint(&rows[i, 0], rows.shape[1], &out[i])
+            fingerprint(&rows[i, 0], rows.shape[1], &out[i])
     return result
 
 
-cdef vectorised _add_lane(const float* changes, Py_ssize_t count, uint32_t* out) noexcept nogil:
+cdef vectorised add_lane(const float* changes, Py_ssize_t count, uint32_t* out) noexcept nogil:
     cdef float ratio
     cdef uint32_t bits
     cdef Py_ssize_t t
@@ -57,7 +53,7 @@ cdef vectorised _add_lane(const float* changes, Py_ssize_t count, uint32_t* out)
         out[t] = out[t] * 0x01000193U + bits
 
 
-def bends(const number[:, :, :] series):
+def bends(const item[:, :, :] series):
     """(n, steps - 2): a symbol for every three steps of series (n, lanes, steps).
 
     It hashes the ratio of successive changes in each lane, to about one per cent. A window keeps
@@ -72,7 +68,7 @@ def bends(const number[:, :, :] series):
             for lane in range(series.shape[1]):
                 for t in range(steps - 1):
                     changes[t] = <float>(<double>series[i, lane, t + 1] - series[i, lane, t])
-                _add_lane(&changes[0], steps - 2, &out[i, 0])
+                add_lane(&changes[0], steps - 2, &out[i, 0])
     return result
 
 
@@ -96,8 +92,8 @@ def anchors(
         for i in range(n):
             rolling, best, count = 0, -1, 0
             for t in range(lengths[i]):
-                rolling = (rolling << shift) + _mix(symbols[i, t])
-                words[t] = _mix(rolling) if t and symbols[i, t] != symbols[i, t - 1] else NOTHING
+                rolling = (rolling << shift) + mix(symbols[i, t])
+                words[t] = mix(rolling) if t and symbols[i, t] != symbols[i, t - 1] else NOTHING
             for t in range(first + spans[i] - 1, lengths[i]):
                 if best <= t - spans[i]:
                     best = t - spans[i] + 1

@@ -17,6 +17,9 @@ from ._simd cimport vectorised
 
 cdef enum:
     GATHER = 128  # rows multiplied at once into the Hessian
+    LINE_STEPS = 40  # of a line search at most
+
+cdef double FLAT_SLOPE = 1e-3  # of the slope at the start: a closer minimum saves no Newton step
 
 
 cdef vectorised to_differences(
@@ -281,11 +284,11 @@ cdef class Newton:
         linear = self.penalty(self.unknowns, self.step)
         quadratic = self.penalty(self.step, self.step)
         # The slope is piecewise linear and rising: bracketed Newton steps find its root.
-        for _attempt in range(40):
+        for _attempt in range(LINE_STEPS):
             along_line(&self.slack[0, 0], &self.rate[0, 0], &self.pair_weights[0, 0], size, t,
                        &slope, &curvature)
             slope, curvature = slope + linear + t * quadratic, curvature + quadratic
-            if fabs(slope) <= 1e-3 * promise or curvature <= 0:
+            if fabs(slope) <= FLAT_SLOPE * promise or curvature <= 0:
                 break
             low, high = (t, high) if slope < 0 else (low, t)
             t -= slope / curvature

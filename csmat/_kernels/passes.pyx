@@ -16,7 +16,7 @@ ctypedef fused arithmetic:
     double
 
 cdef enum:
-    BLOCK_BYTES = 65536
+    BLOCK_BYTES = 65536    # of rows and their scores, which stay in the second cache
     LINE = 64              # bytes in a cache line
     VECTOR = 32            # bytes in a register of AVX2; wider tiles wait for the cache
     SHORT_ROW = 16         # below it, loops run over the samples instead
@@ -24,6 +24,8 @@ cdef enum:
     TILE_SCORES = 3
     TILE_MIN_WIDTH = 48    # below it, summing a tile's vector lanes costs more than its products
     TILE_MAX_SCORES = 30   # above it, GEMM pays back its packing
+    GEMM_ROWS = 208        # the shortest block for GEMM, likewise
+    TAKEN_ROWS = 64        # converted at a time, so that their copies stay in the cache
 
 
 cdef struct Layout:
@@ -314,7 +316,8 @@ cdef class Product:
         # One spare row is for the class whose score is zero.
         cdef Py_ssize_t height = round_up(self.n_scores + 1, TILE_SCORES)
         self.block = BLOCK_BYTES // ((self.stride + 3 * height) * weights.itemsize)
-        self.block = round_up(min(n, max(self.block, 8 if self.tiled else 208)), 8)
+        cdef Py_ssize_t shortest = 8 if self.tiled else GEMM_ROWS
+        self.block = round_up(min(n, max(self.block, shortest)), 8)
         if n > 8 and self.block > 8:
             # An odd number of cache lines, so that the rows of scores do not evict one another.
             self.block = round_up(self.block, 16) | 16
@@ -446,9 +449,9 @@ cdef class Reader:
         with nogil:
             if indices is None:
                 while start < self.layout.n:
-                    load(&self.layout, start, min(64, self.layout.n - start), &out[start, 0],
-                         out.shape[1])
-                    start += 64
+                    load(&self.layout, start, min(<Py_ssize_t>TAKEN_ROWS, self.layout.n - start),
+                         &out[start, 0], out.shape[1])
+                    start += TAKEN_ROWS
             else:
                 for i in range(indices.shape[0]):
                     load(&self.layout, indices[i], 1, &out[i, 0], out.shape[1])
@@ -547,6 +550,7 @@ cdef class Reader:
                             active[start + i, k] = pairs.active[k * plan.block + i] > 0
                 if lengths is not None:
                     square_lengths(&rows[0, 0], count, plan.stride, &lengths[start])
+                # Adding only the active rows beats GEMM where rows are long and pulls are few.
                 if self.width >= TILE_MIN_WIDTH and (
                     plan.tiled or pairs.n_pulls <= count * (3 + n_classes // 5)
                 ):

@@ -2,12 +2,8 @@
 
 import numpy as np
 
+from ._items cimport item
 from ._simd cimport vectorised
-
-ctypedef fused item:
-    unsigned char
-    float
-    double
 
 cdef enum:
     STRETCH = 2048  # features that are summed in float32, and whose weights stay in the cache

@@ -30,7 +30,7 @@ def bin_columns(
                     bins[f, i] = <uint8_t>(low + (edges[f, low] < value))
 
 
-cdef inline uint8_t _after_split(
+cdef inline uint8_t after_split(
     uint8_t leaf, uint8_t value, uint8_t parent, uint8_t shift, uint8_t limit, uint8_t new_leaf,
 ) noexcept nogil:
     # A gap is 255, which a shift of one wraps round to the far left.
@@ -38,14 +38,14 @@ cdef inline uint8_t _after_split(
     return (new_leaf & moves) | (leaf & ~moves)  # masks, as compilers vectorise those
 
 
-cdef vectorised _split_block(
+cdef vectorised split_block(
     uint8_t* reached, const uint8_t* values, Py_ssize_t count, const uint8_t* rule,
     uint8_t new_leaf,
 ) noexcept nogil:
     cdef uint8_t parent = rule[0], shift = rule[1], limit = rule[2]
     cdef Py_ssize_t i
     for i in range(count):
-        reached[i] = _after_split(reached[i], values[i], parent, shift, limit, new_leaf)
+        reached[i] = after_split(reached[i], values[i], parent, shift, limit, new_leaf)
 
 
 def add_trees(
@@ -71,7 +71,7 @@ def add_trees(
                 if count == 1:
                     leaf = 0
                     for s in range(first, first + sizes[tree]):
-                        leaf = _after_split(
+                        leaf = after_split(
                             leaf, bins[features[s], start], rules[s, 0], rules[s, 1], rules[s, 2],
                             <uint8_t>(s - first + 1),
                         )
@@ -79,7 +79,7 @@ def add_trees(
                 else:
                     memset(reached, 0, count)
                     for s in range(first, first + sizes[tree]):
-                        _split_block(
+                        split_block(
                             reached, &bins[features[s], start], count, &rules[s, 0],
                             <uint8_t>(s - first + 1),
                         )
