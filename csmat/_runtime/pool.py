@@ -15,7 +15,7 @@ class Pool:
 
     def __init__(self, count: int) -> None:
         self.threads = ThreadPoolExecutor(count, "csmat", blas.limit.limit_pool_thread)
-        self.owner, self.changed = get_ident(), Condition()
+        self.count, self.owner, self.changed = count, get_ident(), Condition()
         self.subtasks: dict[Future, Callable[[], Any]] = {}  # those that have not begun
 
     def close(self) -> None:

@@ -68,10 +68,10 @@ class Workers:
 
     def _map(self, function: Callable[[Item], Result], items: list, ahead: int) -> Iterator[Result]:
         if len(items) > 1 and self.pool is None and self.count > 1:
-            self.pool, self.threads = Pool(self.count), self.count
+            self.pool = Pool(self.count)
         if len(items) < 2 or self.pool is None:
             return map(function, items)
-        return self.pool.map(function, items, ahead * self.threads)
+        return self.pool.map(function, items, ahead * self.pool.count)
 
     def silent(self) -> "Workers":
         """For use inside a task: one thread and no bar, but stopped along with these."""

@@ -29,6 +29,7 @@ COARSE_STEP = 7  # a prime, so that it rarely keeps step with a pattern in the l
 COARSE_ITERATIONS = 10
 COARSE_ALPHA = 3  # times the problem's, against overfitting the fewer samples
 EASY_ALPHA = 1e-5  # of the total weight: where L-BFGS does not yet crawl on separable classes
+NEAR_ALPHA = 3  # times the problem's: half a decade, which needs no stage of its own
 OVERLAPPING, SEPARATED = 0.03, 0.8  # the penalty's share of the objective tells them apart
 
 
@@ -59,10 +60,8 @@ def fit(
     if settings.rank is not None:
         model = _fit_low_rank(problem, model, settings.rank, progress)
     else:
-        if start is None and problem.alpha < TINY_ALPHA * total_weight:
-            first_alpha = EASY_ALPHA * total_weight
-        else:
-            first_alpha = 0
+        is_hard = start is None and problem.alpha < TINY_ALPHA * total_weight
+        first_alpha = EASY_ALPHA * total_weight if is_hard else 0
         model = solve_convex(problem, model - model.sum(axis=0) / n_classes, progress, first_alpha)
     intercepts = model[:, -1] - model[:, -1].sum() / n_classes
     return scaling.to_input(smoothing.restore_weights(model[:, :-1]), intercepts)
@@ -145,7 +144,7 @@ def _lower_alpha(
     So solve for penalties that fall by decades from `alpha` towards the problem's.
     """
     tol = max(progress.tol, ROUGH_TOL)
-    while alpha > 3 * problem.alpha and not progress.finished:
+    while alpha > NEAR_ALPHA * problem.alpha and not progress.finished:
         stage = replace(progress, tol=tol)  # shares the objectives
         model = _stream(replace(problem, alpha=alpha), model, stage)
         share = alpha * np.square(model[:, :-1]).sum() / progress.objectives[-1]

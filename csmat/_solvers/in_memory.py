@@ -13,6 +13,7 @@ from .shards import Rows
 from .spans import span_of
 
 FLOPS_PER_CALL = 1e9  # kernels return to Python this often, for Ctrl-C and the progress bar
+STEPS_PER_CALL = 100  # at most, however cheap they are
 EXACT = 1e-18  # a share of the objective that is below its rounding
 DUAL_PATIENCE = 150  # iterations; a small alpha makes dual ascent crawl, and L-BFGS then takes over
 
@@ -42,7 +43,9 @@ def newton(rows: Rows, alpha: float, model: np.ndarray, progress: Progress) -> n
     flops = unknowns.size**3 / 3 + design.size * (design.shape[1] + 8 * len(model))
     progress.converged = False
     while not progress.finished:
-        objectives = np.empty(min(int(FLOPS_PER_CALL / flops) + 1, progress.remaining, 100))
+        objectives = np.empty(
+            min(int(FLOPS_PER_CALL / flops) + 1, progress.remaining, STEPS_PER_CALL)
+        )
         steps, converged = kernel.run(objectives, EXACT)
         progress.record(objectives[:steps].tolist(), converged)
     model = np.zeros_like(model)

@@ -12,6 +12,9 @@ from .._runtime.threads import Workers
 MEMORY = 8  # past moves; the preconditioner is renewed before more would help
 COLD_WINDOW, WARM_WINDOW = 3, 10  # the fewest steps over which a run is seen to have settled
 ARMIJO = 1e-4  # the share of its promise that a step must keep
+BACKTRACK = 0.1, 0.5  # the least and the most of a failed step that is tried next
+# A step has stalled once it promises less than this share of `tol`, or than the value's rounding.
+STALL_SHARE, ROUNDING = 1e-6, 1e-15
 Preconditioner = Callable[[np.ndarray], np.ndarray]
 
 
@@ -76,12 +79,11 @@ def minimise(objective: Objective, x: np.ndarray, progress: Progress) -> np.ndar
         length = 1.0
         while True:
             new_value, new_gradient = objective.evaluate(x + length * direction)
-            # Below this, a step's gain is lost in the rounding of the value.
-            stalled = not length * promise > 1e-6 * progress.tol * value + 1e-15 * value
+            stalled = not length * promise > STALL_SHARE * progress.tol * value + ROUNDING * value
             if stalled or new_value <= value - ARMIJO * length * promise:
                 break
             excess = new_value - value + 2 * length * promise
-            length *= max(0.1, min(length * promise / excess, 0.5))
+            length *= max(BACKTRACK[0], min(length * promise / excess, BACKTRACK[1]))
         moved = new_value <= value
         step, change = length * direction, new_gradient - gradient
         if moved:

@@ -15,6 +15,7 @@ from scipy.special import gammaincinv, ndtri, stdtrit
 
 LEVEL = 0.975  # of each end of a 95% interval
 UNSEEN = 0.5  # that part of a sample; for a proportion it gives Jeffreys' interval
+LEAST_SKEWNESS = 1e-3  # a gamma variable with so little is as good as normal
 
 
 def interval(
@@ -53,5 +54,5 @@ def _reach(pulls: np.ndarray, extreme: float, freedom: float) -> float:
 
 def _gamma_quantile(skewness: float) -> float:
     """Of a standardised gamma variable. A short tail is not trusted, and counts as a normal one."""
-    shape = 4 / max(skewness, 1e-3) ** 2
+    shape = 4 / max(skewness, LEAST_SKEWNESS) ** 2
     return (gammaincinv(shape, LEVEL) - shape) / np.sqrt(shape)

@@ -19,9 +19,9 @@ SHORTEST_PART = 1024  # values; adding up shorter parts costs much beside formin
 LARGE_FLOPS = 2e9  # a longer QR would hold up Ctrl-C
 PANEL = 192  # reflections
 LARGEST_GRAM = 3000  # vectors; the Cholesky factor of more would hold up Ctrl-C
-# A Gram matrix keeps half the digits of its vectors. It serves where nine vectors in ten have this
+# A Gram matrix keeps half the digits of its vectors. It serves where nearly all vectors have this
 # share of their squared length outside the span of those before them.
-NEW_SHARE = 1e-5
+NEW_SHARE, NEARLY_ALL = 1e-5, 0.9
 
 
 class Span:
@@ -90,7 +90,7 @@ class GramSpan(Span):
         # Centred or repeated vectors are dependent: a ridge of the size of rounding parts them.
         factor, _ = factor_with_ridge(gram, count * np.finfo(float).eps * squares)
         self.coordinates = np.ascontiguousarray(np.triu(factor).T[None])
-        self.accurate = np.mean(factor.diagonal() ** 2 > NEW_SHARE * squares) >= 0.9
+        self.accurate = np.mean(factor.diagonal() ** 2 > NEW_SHARE * squares) >= NEARLY_ALL
 
     def reduce(self, vectors: np.ndarray) -> np.ndarray:
         return self._solve(self.vectors @ vectors[0].T, "N").T[None]

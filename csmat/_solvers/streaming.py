@@ -20,9 +20,7 @@ ROWS_PER_UNKNOWN = 8
 FEWEST_ROWS = 2000
 SAMPLE_VALUES = 2**24
 EXACT_UNKNOWNS = 450  # factoring the whole Hessian of more takes longer than the passes it saves
-EXACT_WIDTH = (
-    150  # wider rows then have few classes, whose Gram matrices are cheaper and do as well
-)
+EXACT_WIDTH = 150  # wider rows then have few classes, whose cheaper Gram matrices do as well
 # The active pairs change fast at first, so the dearer blocks per class wait for this many passes.
 SHARED_PASSES = 14
 SHRINK, SHRUNKEN_ROWS = 0.85, 4  # see `Loss.active_rows`
