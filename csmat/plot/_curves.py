@@ -14,14 +14,7 @@ from sklearn.base import clone
 from .._data.costs import as_finite
 from .._data.labels import as_labels, encode, require
 from ..metrics import mean_cost
-from ._drawing import (
-    MARKERS,
-    MOST_ANNOTATED,
-    attribute,
-    axes,
-    number,
-    shorten,
-)
+from ._drawing import MARKERS, MOST_ANNOTATED, attribute, axes, number, shorten
 
 
 def convergence(models: Any, *, ax: Axes | None = None) -> Axes:

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
-from .._data.fields import Field, MatrixField, TableField
+from .._data.fields import MatrixField, TableField
+from .._data.matrices import Matrix
 from .._estimators.explanation import Piece, is_signal
 from ._drawing import SIGNED, attribute, axes, colour_bar, number, set_labels, shorten
 
@@ -72,7 +73,7 @@ def _batch_of_one(model: Any, x: Any) -> Any:
 
 def _is_picture(piece: Piece) -> bool:
     part = piece.part
-    return part.form != "table" and (not is_signal(part) or part.shape[0] > MOST_TRACES)  # type: ignore[arg-type]
+    return isinstance(part, Matrix) and (not is_signal(part) or part.shape[0] > MOST_TRACES)
 
 
 def _height(piece: Piece) -> float:
@@ -119,9 +120,8 @@ def _cell_label(field: TableField, at: int, cell: float) -> str:
     return f"{shorten(name)} = {shorten(value, 20)}"
 
 
-def _blocks(ax: Axes, field: Field, piece: Piece, values: np.ndarray) -> None:
+def _blocks(ax: Axes, field: MatrixField, piece: Piece, values: np.ndarray) -> None:
     """Each block's sum as a colour, with the sample beneath or in front."""
-    assert isinstance(field, MatrixField)
     blocks = piece.blocks[0] if piece.blocks.ndim == 3 else piece.blocks
     sums = np.bincount(piece.blocks.ravel(), values.ravel())[blocks]
     limit = abs(sums).max() or 1.0

@@ -13,6 +13,8 @@ from .._data.validation import check_samples
 from .._estimators.published import _OneVsOne
 from ._drawing import SIGNED, attribute, axes, colour_bar, grid_axes, inches, shorten
 
+BRIGHTEST = 99.5  # the percentile of the weights' sizes at which the colour scale ends
+
 
 def weights(model: Any, X: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
     """The weights of a linear model: red raises a score and blue lowers it.
@@ -50,7 +52,7 @@ def weights(model: Any, X: ArrayLike | None = None, *, ax: Axes | None = None) -
             f"coef_ has {len(coef)} rows for {len(classes)} classes; expected one each."
         )
 
-    limit = np.percentile(abs(coef), 99.5) or abs(coef).max() or 1.0
+    limit = np.percentile(abs(coef), BRIGHTEST) or abs(coef).max() or 1.0
     colours: dict = {"cmap": SIGNED, "norm": Normalize(-limit, limit), "interpolation": "nearest"}
     if coef.ndim == 2:
         rows = [f"{j} vs {i}" for i, j in combinations(classes, 2)] if pairwise else classes
