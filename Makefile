@@ -13,7 +13,8 @@ WHEEL = $$(echo "$(DIST)"/*.whl)
 KERNELS := $(shell find csmat -name "*.pyx" -o -name "*.pxd")
 BUILD_INPUTS := pyproject.toml setup.py $(KERNELS)
 PACKAGE_INPUTS := $(BUILD_INPUTS) MANIFEST.in $(shell find csmat -name '*.py' -o -name '*.pyi')
-SCRIPTS := $(addprefix bench-,paper fashion defaults cost nonlinear scale cluster breadth forms tables strangers interrupt)
+SCRIPTS := $(addprefix bench-,paper fashion defaults cost nonlinear scale cluster breadth forms \
+	kinds tables strangers interrupt)
 
 SUITE = -c "$(CURDIR)/pyproject.toml" --doctest-modules --pyargs csmat "$(CURDIR)/tests" $(ARGS)
 SMOKE = bin/python "$(CURDIR)/tools/check_install.py"
