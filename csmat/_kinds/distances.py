@@ -161,6 +161,8 @@ class DistanceRun(MappedRun):
     def successors(self, trials: Sequence[Trial]) -> list[MappedCandidate]:
         best, view = next(iter(self._tuned_views(trials).items()))
         widths = range(best, min(best + 2, len(GAMMAS)))
+        if self.task.part.form == "table" and not self.task.options.named:
+            widths = widths[:1]  # the trees are there to find a table's finer structure
         return [replace(self.plan, views={at: _with_gamma(view, at) for at in widths})]
 
 
