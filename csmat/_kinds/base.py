@@ -100,6 +100,11 @@ class Run(Protocol):
 Candidate = Callable[[Task], Run]
 
 
+def own_seed(rng: np.random.Generator) -> int:
+    """A candidate keeps a seed, so that its result does not depend on when it runs."""
+    return int(rng.integers(2**62))
+
+
 @dataclass(frozen=True)
 class Kind:
     name: str  # in a model file

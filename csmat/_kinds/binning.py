@@ -156,7 +156,7 @@ def label_targets(n_classes: int, rng: np.random.Generator) -> np.ndarray:
     return np.eye(n_classes)[1:] if n_classes == 2 else np.eye(n_classes)
 
 
-def encode(
+def category_features(
     level: np.ndarray, size: int, targets: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """The features of one column: each a table of `size` bins, and the training samples' bins.

@@ -14,7 +14,7 @@ from .._data.parts import Part, Values
 from .._data.state import Section, State
 from .._kernels.distances import city_block
 from .._solvers.ridge import DualRidge
-from .base import Candidate, Kind, Options, Task, Trial
+from .base import Candidate, Kind, Options, Task, Trial, own_seed
 from .coordinates import Coordinates
 from .heads import Heads, RidgeHeads
 from .linear import rigid_trust, smoothings
@@ -25,6 +25,7 @@ GAMMAS = np.array([0.3, 1.0, 3.0, 10.0, 30.0])
 MOST_FREQUENCIES = 2048
 FREQUENCY_VALUES = 2**17  # coordinates times frequencies, which bounds the time of a prediction
 FEWEST_FREQUENCIES = 384
+FREQUENCIES_PER_CLASS, STREAMED_FREQUENCIES = 50, 1200  # see `_frequencies`
 LARGEST_MATRIX = 256  # values; on larger ones the filters leave distances nothing to add
 EXACT_ROWS = 1500  # beyond it, solving for the features is cheaper than for the samples
 WHITENED_COLUMNS = 2, 100
@@ -117,24 +118,27 @@ def _frequencies(task: Task, coordinates: int) -> int:
     """Time grows with their square in a stream, where more classes support more of them."""
     most = min(MOST_FREQUENCIES, FREQUENCY_VALUES // coordinates)
     if len(task.folds) > EXACT_ROWS:
-        most = min(most, 50 * task.folds.n_classes, 1200)
+        most = min(most, FREQUENCIES_PER_CLASS * task.folds.n_classes, STREAMED_FREQUENCIES)
     return max(most, FEWEST_FREQUENCIES)
 
 
 class DistanceCandidate(MappedCandidate):
+    learn: Distance
+
     def __call__(self, task: Task) -> "DistanceRun":
         return DistanceRun(self, task)
 
 
 class DistanceRun(MappedRun):
     map: Fourier
+    plan: DistanceCandidate
 
     def _is_held(self) -> bool:
         return len(self.task.folds) <= EXACT_ROWS
 
     def _try_held(self) -> list[Trial]:
         task, distance = self.task, self.plan.learn
-        assert isinstance(distance, Distance)
+        self.exact: dict[int, DualRidge] = {}
         points, whitening = self.map.points(task.read()), self.map.whitening
         distances = distance.between(points if whitening is None else points @ whitening)
 
@@ -143,19 +147,17 @@ class DistanceRun(MappedRun):
             gram = distances * -(step if distance.city_block else step**2 / 2)
             np.exp(np.maximum(gram, LOWEST_EXPONENT, out=gram), out=gram)
             gram /= max(1 - gram.mean(), 1e-3)  # the centred features' mean squared norm
-            self.heads[view] = RidgeHeads(DualRidge(task.folds, gram, None, task.workers))
+            self.exact[view] = DualRidge(task.folds, gram, np.empty((len(gram), 0)), task.workers)
+            self.heads[view] = RidgeHeads(self.exact[view])
             return self._try(view, self._first_alphas(view))
 
         return [trial for found in task.workers.map(try_view, self.plan.views) for trial in found]
 
     def _final_heads(self, view: int) -> Heads:
-        exact = self.heads[view]
         if not self.held:
-            return exact
+            return self.heads[view]
         heads = self._held_heads(view, self._features([view])[view])
-        assert isinstance(heads, RidgeHeads)
-        assert isinstance(exact, RidgeHeads)
-        heads.validated = exact.ridge
+        heads.validated = self.exact[view]
         return heads
 
     def successors(self, trials: Sequence[Trial]) -> list[MappedCandidate]:
@@ -173,10 +175,8 @@ def _with_gamma(view: View, at: int) -> View:
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
     if part.form == "table":
         offers = [(Distance(True, robust=True), (0, 1, 2)), (Distance(False), (0, 1))]
-        if (
-            WHITENED_COLUMNS[0] <= part.shape[0] <= WHITENED_COLUMNS[1]
-            and not part.categories.any()
-        ):
+        fewest, most = WHITENED_COLUMNS
+        if fewest <= part.shape[0] <= most and not part.categories.any():
             offers.append((Distance(False, robust=True, whitened=True), (1, 2)))
     elif prod(part.shape) > LARGEST_MATRIX and not options.named:
         return []
@@ -189,9 +189,11 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
             "distance": "L1" if distance.city_block else "whitened" if distance.whitened else "L2",
             "smoothing": distance.strengths,
         }
-        view = View(params, 0.5 if part.form == "table" else 0.05, 100, rigid_trust(part))
+        alpha = 0.5 if part.form == "table" else 0.05
+        # Only features of equal size give the kernel, so a large softness keeps them so.
+        view = View(params, alpha, softness=100, trust=rigid_trust(part))
         views = {at: _with_gamma(view, at) for at in widths}
-        found.append(DistanceCandidate(distance, views, int(rng.integers(2**62))))
+        found.append(DistanceCandidate(distance, views, own_seed(rng)))
     return found
 
 

@@ -16,7 +16,7 @@ from .._data.parts import Part, Values
 from .._data.ranges import POOLED
 from .._data.state import Section, State
 from .._kernels.images import describe_cells, pool_images
-from .base import Candidate, Kind, Options, Task, Trial
+from .base import Candidate, Kind, Options, Task, Trial, own_seed
 from .heads import is_held
 from .mapped import MappedCandidate, MappedRun, View, affordable_width, restorer
 from .units import FARTHEST, Channels
@@ -36,10 +36,10 @@ THRESHOLD = 0.5  # of a typical response; weaker ones are noise
 # the contrast as a feature.
 FINE_FLOOR, COARSE_FLOOR = 0.001, 0.03
 SOFTNESS = 0.015  # the same for cells, at a tenth of their typical energy
-WHITENING_FLOOR = 0.03
+WHITENING_FLOOR = 0.03  # added to the variances of the patches, lest noise be amplified
 LESSON_ROWS = 200
 PATCHES = 5000
-CLUSTERING_STEPS = 4
+CLUSTERING_STEPS = 4  # the filters need not converge to be useful
 
 
 @dataclass(frozen=True)
@@ -245,11 +245,11 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
     oblong = longer > OBLONG * shorter and part.form == "matrix"
     found: list[Candidate] = []
     for scale, chosen in [(Scale(shrink, COARSE_FLOOR), [0, 5])] if oblong else [*fine, coarse]:
-        params = {"filters": "image", "shrink": scale.shrink} | (
-            {"grey": True} if scale.grey else {}
-        )
+        params = {"filters": "image", "shrink": scale.shrink}
+        if scale.grey:
+            params["grey"] = True
         views = {at: View(params | dict(zip(("cells", "mirrored"), GRIDS[at]))) for at in chosen}
-        found.append(ImageCandidate(scale, views, int(rng.integers(2**62))))
+        found.append(ImageCandidate(scale, views, own_seed(rng)))
     return found
 
 

@@ -17,17 +17,18 @@ from .._data.state import Section, State
 from .._solvers.ridge import DualRidge
 from .._solvers.smoothing import Smoothing
 from .base import Candidate, Kind, Options, Task, Trial
-from .heads import GRAM_ROWS, HELD_VALUES, Head, Heads, RidgeHeads
+from .heads import GRAM_ROWS, HELD_VALUES, Head, RidgeHeads
 from .hinge_heads import HingeHeads, Reading
-from .mapped import MappedCandidate, MappedRun, View
+from .mapped import MappedCandidate, View, ViewsRun
 from .units import Coding, Flat
 
 UNSMOOTHED, ALONG_TIME, BOTH_WAYS = (0.0, 0.0), (0.0, 30.0), (2.0, 2.0)
 SMOOTHINGS = [UNSMOOTHED, (0.0, 3.0), ALONG_TIME, (0.0, 300.0), BOTH_WAYS, (15.0, 15.0)]
 # Of the features' mean squared norm. The second finds faint differences, as between spectra.
 FIRST_ALPHAS = 0.3, 0.003
-HINGE_VIEWS = 3
-USUAL_RANK = 4
+HINGE_VIEWS = 3  # smoothings that get the hinge, where no other kind takes time
+USUAL_RANK = 4  # the one low rank that is tried unasked
+RIGID_TRUST = 0.25
 
 
 def smoothings(part: Part, options: Options) -> list[tuple[float, float]]:
@@ -46,7 +47,7 @@ def smoothings(part: Part, options: Options) -> list[tuple[float, float]]:
 
 def rigid_trust(part: Part) -> float:
     """For a model that a shift of a matrix upsets: it validates better than it does later."""
-    return 1.0 if part.form == "table" else 0.25
+    return 1.0 if part.form == "table" else RIGID_TRUST
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,10 @@ class LinearCandidate(MappedCandidate):
         return LinearRun(self, task)
 
 
-class LinearRun(MappedRun):
-    map: Smoothed  # type: ignore[assignment]
+class LinearRun(ViewsRun):
+    """Its member folds the map into the weights."""
+
+    map: Smoothed
     plan: LinearCandidate
 
     def __init__(self, plan: LinearCandidate, task: Task) -> None:
@@ -127,7 +130,7 @@ class LinearRun(MappedRun):
             return super()._first_alphas(view)
         return self.task.options.alphas or [alpha * self.norms[view] for alpha in FIRST_ALPHAS]
 
-    def _held_heads(self, view: int, features: np.ndarray) -> Heads:
+    def _held_heads(self, view: int, features: np.ndarray) -> RidgeHeads:
         self.features[view] = features
         return super()._held_heads(view, features)
 
@@ -161,10 +164,10 @@ class LinearRun(MappedRun):
 
         if alphas := self.task.options.alphas:
             return [trial for alpha in sorted(alphas, reverse=True) for trial in attempt(alpha)]
-        first = attempt(alpha)
-        return first + (
-            self._walk(first[0], attempt) if not rank or self.task.options.ranks else []
-        )
+        found = attempt(alpha)
+        if rank is None or self.task.options.ranks:
+            found += self._walk(found[0], attempt)
+        return found
 
     def _try_hinge(self, view: int, head: Head) -> list[Trial]:
         if view not in self.hinges:
@@ -199,7 +202,7 @@ class LinearRun(MappedRun):
         hinges = tuple(self.origins[trial] for trial in trials if trial.params["loss"] == "hinge")
         return [replace(self.plan, views=self._tuned_views(trials), hinges=hinges)]
 
-    def member(self, weights: dict[Trial, float]) -> LinearMember:  # type: ignore[override]
+    def member(self, weights: dict[Trial, float]) -> LinearMember:
         flat = self.map.flat
         total = np.zeros((self.task.folds.n_classes, len(flat.scaling.centre) + 1))
         for trial, weight in weights.items():
@@ -219,7 +222,7 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
     strengths = smoothings(part, options)
     view = View({}, trust=rigid_trust(part), losses=("discriminant",))
     views = [replace(view, params={"smoothing": pair}) for pair in strengths]
-    return [LinearCandidate(partial(learn, strengths), dict(enumerate(views)), 0)]  # type: ignore[arg-type]
+    return [LinearCandidate(partial(learn, strengths), dict(enumerate(views)), 0)]
 
 
 KIND = Kind("linear", "linear", candidates, restore, is_plainest=True)

@@ -17,7 +17,7 @@ from .._data.parts import Part, Values
 from .._data.samples import Moments, Scaling, slices
 from .._data.state import Section, State
 from .._kernels.products import add_products
-from .base import Task, Trial
+from .base import Run, Task, Trial, own_seed
 from .heads import GRAM_ROWS, LOSSES, Head, Heads, RidgeHeads, StreamedHeads, is_held
 
 BLOCK_VALUES = 2**16  # of the samples that a map reads in one call: it soon returns for Ctrl-C
@@ -30,6 +30,7 @@ WALK_STEPS = 3
 WALK_ROWS = 1500  # above this, a further alpha costs about as much as the features
 # More samples support a smaller penalty. The second is tried where the solves are cheap.
 STREAMED_ALPHAS = 1 / 3, 1 / 30
+CHEAP_SOLVES = 4  # samples per feature, from which a solve costs little beside the Gram matrix
 
 
 class Map(Protocol):
@@ -41,6 +42,10 @@ class Map(Protocol):
 
     def __call__(self, values: Values, views: Sequence[int]) -> list[np.ndarray]:
         """These views' features. A sample's do not depend on the others."""
+
+
+class StoredMap(Map, Protocol):
+    """One that a member keeps, to compute its features again."""
 
     def state(self) -> State: ...
 
@@ -72,7 +77,7 @@ class MappedCandidate:
     views: dict[int, View]
     seed: int
 
-    def __call__(self, task: Task) -> "MappedRun":
+    def __call__(self, task: Task) -> Run:
         return MappedRun(self, task)
 
 
@@ -81,10 +86,12 @@ def candidate(
     views: Sequence[View],
     rng: np.random.Generator,
 ) -> MappedCandidate:
-    return MappedCandidate(learn, dict(enumerate(views)), int(rng.integers(2**62)))
+    return MappedCandidate(learn, dict(enumerate(views)), own_seed(rng))
 
 
-class MappedRun:
+class ViewsRun:
+    """Heads on each view of a map, and their tuning. A subclass makes the member."""
+
     def __init__(self, plan: MappedCandidate, task: Task) -> None:
         self.plan, self.task = plan, task
         self.map = plan.learn(task, np.random.default_rng(plan.seed))
@@ -130,7 +137,7 @@ class MappedRun:
         list(task.workers.map(fill, _blocks(len(task.folds), prod(task.part.shape), width)))
         return dict(zip(views, found))
 
-    def _held_heads(self, view: int, features: np.ndarray) -> Heads:
+    def _held_heads(self, view: int, features: np.ndarray) -> RidgeHeads:
         folds = self.task.folds
         self.scalings[view] = self._scaling(view, features, folds.weights)
         return RidgeHeads.of(_scaled(features, self.scalings[view]), folds, self.task.workers)
@@ -141,7 +148,7 @@ class MappedRun:
         for view, setting in self.plan.views.items():
             features, width = self.map(values, [view])[0], self.map.widths[view]
             self.scalings[view] = self._scaling(view, features, weights)
-            factors = STREAMED_ALPHAS[: 1 + (len(task.folds) > 4 * width)]
+            factors = STREAMED_ALPHAS[: 1 + (len(task.folds) > CHEAP_SOLVES * width)]
             alphas = task.options.alphas or [setting.alpha * factor for factor in factors]
             self.heads[view] = StreamedHeads(self._mapped(view), task.folds, alphas)
             trials += self._try(view, alphas)
@@ -200,6 +207,12 @@ class MappedRun:
             for view, best in self._best_by_view(trials).items()
         }
 
+
+class MappedRun(ViewsRun):
+    """Its member is the map, with the heads of each view summed."""
+
+    map: StoredMap
+
     def member(self, weights: dict[Trial, float]) -> "MappedMember":
         def summed(view: int) -> np.ndarray:
             chosen = [trial for trial in weights if self.origins[trial][0] == view]
@@ -250,7 +263,7 @@ def _streamed(part: Part, mapping: Map, view: int, scaling: Scaling, raw: np.nda
 class MappedMember:
     """Each of the `views` has float32 weights (K, its features)."""
 
-    map: Map
+    map: StoredMap
     views: list[int]
     weights: list[np.ndarray]
     intercepts: np.ndarray
@@ -271,7 +284,7 @@ class MappedMember:
         }
 
 
-def restorer(restore_map: Callable[[Section, Part], Map]) -> Callable:
+def restorer(restore_map: Callable[[Section, Part], StoredMap]) -> Callable:
     """A kind's `restore`, from that of its map."""
 
     def restore(section: Section, part: Part, n_classes: int) -> MappedMember:

@@ -73,7 +73,9 @@ def learn(axis: int, task: Task, rng: np.random.Generator) -> Spectrum:
 
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
     axes = time_axes(part, options, shortest=32, per_channel=1.5)
-    return [candidate(partial(learn, axis), [View({"axis": axis}, 0.3)], rng) for axis in axes]
+    return [
+        candidate(partial(learn, axis), [View({"axis": axis}, alpha=0.3)], rng) for axis in axes
+    ]
 
 
 KIND = Kind("spectrum", "spectrum", candidates, restorer(restore))

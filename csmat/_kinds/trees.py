@@ -13,13 +13,14 @@ from .._data.folds import Folds, draw
 from .._data.parts import Part
 from .._data.samples import slices
 from .base import Candidate, Kind, Options, Task, Trial
-from .binning import MOST_BINS, Cuts, encode, label_targets, levels
+from .binning import MOST_BINS, Cuts, category_features, label_targets, levels
 from .booster import Booster
 from .forest import Forest, Trees
 from .tree_budget import BEST, FEWEST_DRAWN, RANDOM, Budget, Stage, Style
 
 MOST_FITS = 10  # more folds are trained in bundles, where they overlap enough
 LEAST_OVERLAP = 0.75  # of a fold's training samples, that its bundle must keep
+SEEN_BY_ANY, SEEN_BY_EACH = 0.95, 0.6  # shares of the samples: see `_folds_suffice`
 LIGHT = 0.01  # of a typical weight: lighter rows are thinned even in a small table
 EDGE_CELLS = 1_500_000  # values from which the bins are learnt
 MOST_FEATURES = 200  # of a wider table, each fit keeps those that say most on their own
@@ -113,7 +114,8 @@ class Boosting:
     def _folds_suffice(self) -> bool:
         """Whether the fits are few, and have seen all the samples between them, most in each."""
         masks = np.array([mask for mask, _ in self.bundles])
-        return len(masks) <= MOST_FITS and masks.any(axis=0).mean() > 0.95 and masks.mean() > 0.6
+        seen = masks.any(axis=0).mean() > SEEN_BY_ANY and masks.mean() > SEEN_BY_EACH
+        return len(masks) <= MOST_FITS and seen
 
     def _regrown(self, trial: Trial, fit: "_Fit") -> Trees:
         style, stages, _ = self.grown[trial]
@@ -140,7 +142,8 @@ class _Fit:
         for column, level, test_level in zip(columns, train_levels, test_levels):
             task.workers.poll()
             size = task.part.categories[column] + 1
-            for table, bins in encode(level, size, run.targets[:, self.codes], self.weights, rng):
+            targets = run.targets[:, self.codes]
+            for table, bins in category_features(level, size, targets, self.weights, rng):
                 self.tables.append((int(column), table))
                 train.append(bins)
                 test.append(table[test_level])

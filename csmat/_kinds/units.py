@@ -1,6 +1,6 @@
 """From a part's values to numbers of about unit size: as flat rows, or as channels along time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -48,9 +48,9 @@ class Coding:
     gaps do. Colour channels are stacked.
     """
 
-    numeric: np.ndarray | None = None
-    dummies: np.ndarray = None  # type: ignore[assignment]
-    gappy: np.ndarray = None  # type: ignore[assignment]
+    numeric: np.ndarray | None = None  # None where the values are the matrix already
+    dummies: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.intp))
+    gappy: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
 
     @staticmethod
     def of(part: Part) -> "Coding":

@@ -6,10 +6,10 @@ import numpy as np
 
 from .._kernels.linalg import factorise
 
-Ridge = TypeVar("Ridge", float, np.ndarray)
+Diagonal = TypeVar("Diagonal", float, np.ndarray)
 
 
-def factor_with_ridge(gram: np.ndarray, ridge: Ridge) -> tuple[np.ndarray, Ridge]:
+def factor_with_ridge(gram: np.ndarray, ridge: Diagonal) -> tuple[np.ndarray, Diagonal]:
     """Factor gram + diag(ridge), raising the ridge tenfold until that is definite.
 
     `gram` is float32 or float64 and is left unchanged; only its upper triangle counts. `ridge` is a

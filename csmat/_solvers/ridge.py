@@ -26,7 +26,7 @@ GRAM_SLICES = 4  # more would cost more in additions than they gain in balance
 MOST_GRAM_FLOPS = 2e10  # in one slice, for a prompt Ctrl-C
 # Relative to the Gram matrix's largest eigenvalue, a ridge below these is lost in rounding.
 SINGLE_RIDGE, LEAST_RIDGE = 1e-5, 1e-7
-TILE_ROWS = 1200
+TILE_ROWS = 1200  # of a band of a Gram matrix: smaller bands save little more of its lower half
 NARROW = 256  # sums of fewer features are cheap enough in float64
 
 
@@ -82,7 +82,7 @@ class DualRidge:
 
     folds: Folds
     gram: np.ndarray
-    features: np.ndarray | None
+    features: np.ndarray  # (n, 0) for a kernel, whose models only validate
     workers: Workers
 
     def solve(self, alpha: float, fits: range) -> tuple[np.ndarray, np.ndarray]:
@@ -117,7 +117,6 @@ class DualRidge:
         return np.concatenate(parts, axis=2)
 
     def on_features(self, model: np.ndarray) -> np.ndarray:
-        assert self.features is not None
         return np.column_stack((model[:, :-1].astype(np.float32) @ self.features, model[:, -1]))
 
 

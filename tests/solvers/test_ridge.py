@@ -104,7 +104,9 @@ def test_folds_may_overlap_leave_samples_out_and_lack_a_class(route, monkeypatch
 def test_the_dual_takes_any_kernel():
     X, folds = problem(50, 3, 3)
     gram = np.exp(-abs(X[:, None] - X).sum(axis=2))
-    scores = RidgeHeads(DualRidge(folds, gram, None, Workers(1))).scores([0.3])[Head("ridge", 0.3)]
+    scores = RidgeHeads(DualRidge(folds, gram, gram[:, :0], Workers(1))).scores([0.3])[
+        Head("ridge", 0.3)
+    ]
     lifted, expected = gram.astype(float) + 1e6, []  # a large constant frees the intercepts
     for fit, train in enumerate(folds.train):
         peer = KernelRidge(0.3, kernel="precomputed")
