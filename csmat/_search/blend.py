@@ -18,7 +18,6 @@ LEAST_SHARE = 0.04  # a smaller one does not pay for its features at prediction
 # A trial's first share rises with this power of how far its margins clear zero. Unlike the loss,
 # that still tells trials apart when none of them errs.
 CLEARANCE_POWER = 8
-CROWDING = 1.0  # trials of one kind err alike, so they share its merit
 SURE = 0.98  # above this belief in a gain, Platt's smoothing is doubt enough
 LUCK = 4.5  # the nats that the best of many trials gains over the class frequencies by chance
 
@@ -75,10 +74,10 @@ def blend(entries: list[Entry], calibrator: Calibrator, groups: np.ndarray | Non
     worth = 1.0
     if groups is not None:
         worth = min(_worth(calibrator, entry.trial.scores, groups) for entry in chosen)
+    # Trials of one kind err alike, so they share its merit.
     crowds = Counter((entry.part, entry.kind.name) for entry in chosen)
     merits = {
-        entry: _merit(entry, calibrator) / crowds[entry.part, entry.kind.name] ** CROWDING
-        for entry in chosen
+        entry: _merit(entry, calibrator) / crowds[entry.part, entry.kind.name] for entry in chosen
     }
     shares = _within_parts(chosen, merits)
     chosen = [entry for entry, share in zip(chosen, shares) if share > LEAST_SHARE / 2]

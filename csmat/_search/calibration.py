@@ -12,8 +12,8 @@ from .._kernels.softmax import log_normalisers
 IMAGINED_ERRORS = 0.15  # in all, which keeps the weights finite when no validation sample is wrong
 WEIGHT_PENALTY = 1e-3  # on the size of the logits, for the same reason
 PRIOR_POWER, PRIOR_PENALTY = 0.5, 1.0  # scores hold some of the class frequencies already
-BIAS_PENALTY = 1.5
-ANCHOR_PENALTY = 0.8
+BIAS_PENALTY = 1.5  # a class moves from its frequency only as far as several samples ask
+ANCHOR_PENALTY = 0.8  # likewise, a weight from its share of the anchor
 UNKNOWN = -1e4  # the logit of a class that a fold's model never saw
 LEAST_SIZE = 1e-6  # smaller scores are the rounding of a model that learnt nothing
 MOST_STEPS = 50
@@ -147,9 +147,9 @@ class _Problem:
                     break
             point = trial
         weights, free = point.unknowns[: self.count].clip(0), point.unknowns[self.biases]
-        biases = point.unknowns[self.count] * self.calibrator.log_priors + (
-            free if len(free) else 0
-        )
+        biases = point.unknowns[self.count] * self.calibrator.log_priors
+        if len(free):
+            biases += free
         loss = point.loss / self.calibrator.weights.sum()
         return Calibration(weights * self.gains, biases, loss, weights / (weights.sum() or 1))
 

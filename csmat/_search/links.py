@@ -23,8 +23,8 @@ DISCRETE_WIDTH = 256  # wider samples do not repeat by chance
 COMPARED = 200  # distinct samples, from which the chance of a repeat is estimated
 NATURAL_REPEATS = 0.2  # of a sample, expected by chance: from here on, repeats are not copies
 COMMON = 10  # so many equal samples with several labels are a common case, not copies of one
-MOST_OF_A_CLASS = 0.6
-BLOCKS = 5
+MOST_OF_A_CLASS = 0.6  # a recording that holds more would leave its fold too little to train on
+BLOCKS = 5  # into which such a recording is cut: one for each fold
 
 
 def related(

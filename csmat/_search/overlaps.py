@@ -15,7 +15,7 @@ from .._kernels.links import anchors, bends
 from .._runtime.threads import Workers
 
 SHORTEST = 16  # steps; a shorter window cannot share enough to be told from chance
-LANES = 3  # channels, or lines of an image, that stand for the rest
+READ_LINES = 3  # channels, or lines of an image, that stand for the rest
 WORD = 6, 32  # the fewest and most symbols in a word
 MOST_ANCHORS = 24  # of a sample, which has about 14
 AGREEMENT = 0.9  # rounding, and filled gaps, may alter a few symbols
@@ -54,8 +54,8 @@ class Axis:
         if self.part.form != "matrix":
             series = series[:, None] if self.part.form == "table" else series[:, 0]
         series = series.swapaxes(1, 2) if self.transposed else series
-        stride = max(series.shape[1] // LANES, 1)
-        series = series[:, stride // 2 :: stride][:, :LANES]
+        stride = max(series.shape[1] // READ_LINES, 1)
+        series = series[:, stride // 2 :: stride][:, :READ_LINES]
         if series.shape[2] < SHORTEST:
             return np.zeros((len(series), 1), np.uint32), np.zeros(len(series), np.int32)
         lengths = (
