@@ -17,6 +17,8 @@ SCRIPTS := $(addprefix bench-,paper fashion defaults cost nonlinear scale cluste
 	kinds tables strangers interrupt)
 
 SUITE = -c "$(CURDIR)/pyproject.toml" --doctest-modules --pyargs csmat "$(CURDIR)/tests" $(ARGS)
+# Tests start threads and clusters of their own, so a few processes fill any machine.
+SIDE_BY_SIDE = --numprocesses logical --maxprocesses 4 --dist worksteal
 SMOKE = bin/python "$(CURDIR)/tools/check_install.py"
 # The C++ library is preloaded too, or the sanitizer aborts on Matplotlib's first exception.
 SANITIZED = PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
@@ -43,7 +45,7 @@ demo: $(VENV)/.with-plot ## Build in a virtual environment and run the demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.with-dev ## Run the tests and doctests; CSMAT_DATA adds those on real data
-	$(BIN)/pytest $(SUITE)
+	$(BIN)/pytest $(SIDE_BY_SIDE) $(SUITE)
 
 # cython-lint looks for pycodestyle on the path.
 lint: $(VENV)/.with-dev ## Check style and types
@@ -84,11 +86,11 @@ test-packages: dist ## Install and use the sdist, the wheel and the last commit'
 test-oldest: dist ## Test the wheel with the oldest declared dependencies on PYTHON_OLDEST
 	$(PYTHON) tools/oldest_pins.py > build/oldest.txt
 	$(call inside,oldest,$(PYTHON_OLDEST),"$(WHEEL)[test]" -c "$(CURDIR)/build/oldest.txt") && \
-		$(SMOKE) && bin/pytest $(SUITE)
+		$(SMOKE) && bin/pytest $(SIDE_BY_SIDE) $(SUITE)
 
 test-newest: dist ## Test a source build with the newest dependencies on PYTHON_NEWEST, and the wheel
 	$(call inside,newest-wheel,$(PYTHON_NEWEST),"$(WHEEL)") && $(SMOKE)
-	$(call inside,newest,$(PYTHON_NEWEST),"$(SDIST)[test]") && bin/pytest $(SUITE)
+	$(call inside,newest,$(PYTHON_NEWEST),"$(SDIST)[test]") && bin/pytest $(SIDE_BY_SIDE) $(SUITE)
 
 clean: ## Remove the builds and their environments
 	rm -rf build .venv csmat.egg-info csmat/*.so csmat/_kernels/*.so
