@@ -8,7 +8,7 @@ import numpy as np
 from .._data.pricing import Pricing
 from .._data.schema import Schema
 from .._data.state import Arrays, Section, split
-from .._data.values import decode, encode
+from .._data.values import from_json, to_json
 from .._estimators import validation_report
 from .._search.ensemble import Ensemble
 
@@ -36,8 +36,8 @@ def describe(model: Any, arrays: Arrays) -> dict[str, Any]:
     arrays |= own
     return fields | {
         "linear": model._is_linear,
-        "candidates": encode(results["params"], arrays),
-        "best_candidate": encode(model.best_params_, arrays),
+        "candidates": to_json(results["params"], arrays),
+        "best_candidate": to_json(model.best_params_, arrays),
         "best_score": float(model.best_score_),
     }
 
@@ -56,7 +56,7 @@ def restore(model: Any, root: Section, classes: np.ndarray) -> None:
     valid = figures.dtype == np.float64 and figures.shape == (len(classes) + 2,)
     root.require(valid, "validation", "hold two costs and a recall for each class")
     model.validation_ = validation_report.as_dict(figures, classes)
-    candidates, best = decode(root, "candidates"), decode(root, "best_candidate")
+    candidates, best = from_json(root, "candidates"), from_json(root, "best_candidate")
     valid = type(candidates) is list and all(type(params) is dict for params in candidates)
     root.require(valid, "candidates", "be a list of dicts")
     root.require(type(best) is dict, "best_candidate", "be a dict")

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.costs import as_mapping, is_labelled
-from .._data.labels import encode as sorted_classes
+from .._data.labels import encode
 from .._data.state import Arrays, Inconsistent, Section
-from .._data.values import decode, encode
+from .._data.values import from_json, to_json
 from .._estimators.matrix import MatrixClassifier
 from .._estimators.matrix_cv import MatrixClassifierCV
 from .._estimators.published import MHKS, CsMcMatMHKS, MatMHKS, McMatMHKS
@@ -54,10 +54,10 @@ def describe(model: Any) -> tuple[dict[str, Any], Arrays]:
     fields = {
         "estimator": name,
         "parameters": {
-            key: encode(_storable(key, getattr(model, key)), arrays)
+            key: to_json(_storable(key, getattr(model, key)), arrays)
             for key in _parameter_names(name)
         },
-        "classes": encode(model.classes_, arrays),
+        "classes": to_json(model.classes_, arrays),
     }
     if isinstance(model, MatrixClassifierCV):
         return fields | blends.describe(model, arrays), arrays
@@ -121,7 +121,7 @@ def _parameters(root: Section, names: list[str]) -> dict[str, Any]:
     fields = root.field("parameters", dict)
     root.require(fields.keys() == set(names), "parameters", f"be {names}")
     section = Section(fields, root.arrays, used=root.used)
-    parameters = {name: decode(section, name) for name in names}
+    parameters = {name: from_json(section, name) for name in names}
     try:
         Workers(parameters["n_jobs"])
     except ValueError as error:
@@ -130,10 +130,10 @@ def _parameters(root: Section, names: list[str]) -> dict[str, Any]:
 
 
 def read_classes(root: Section) -> np.ndarray:
-    classes = decode(root, "classes")
+    classes = from_json(root, "classes")
     valid = isinstance(classes, np.ndarray) and classes.ndim == 1 and len(classes) > 1
     try:
-        valid = valid and np.array_equal(sorted_classes(classes)[1], np.arange(len(classes)))
+        valid = valid and np.array_equal(encode(classes)[1], np.arange(len(classes)))
     except (TypeError, ValueError):
         valid = False
     root.require(valid, "classes", "be two or more distinct labels, in sorted order")

@@ -7,7 +7,7 @@ import numpy as np
 from .._data.pricing import Pricing
 from .._data.schema import Schema
 from .._data.state import Arrays, Inconsistent, Section, State, split
-from .._data.values import decode
+from .._data.values import from_json
 from .._search.liveness import Liveness
 from .estimators import read_classes, read_input
 
@@ -31,7 +31,7 @@ def _from_format_1(fields: dict[str, Any], arrays: Arrays) -> Contents:
     root.require(np.count_nonzero(sizes) > 1, "class_sizes", "count two classes")
     pricing = Pricing.from_format_1(classes, root.array("cost", np.float64, count, count), sizes)
     try:
-        reshaped = decode(Section(parameters.fields, arrays), "shape")
+        reshaped = from_json(Section(parameters.fields, arrays), "shape")
         schema = Schema.unbounded(shape, names, reshaped)
     except ValueError as error:
         raise Inconsistent(str(error).rstrip(".")) from None

@@ -17,7 +17,7 @@ MOST_GAPS = 16  # in a row, for the time of its solve
 ROWS_PER_COLUMN = 3  # fewer do not show the correlations
 RIDGE = 0.003  # beside a term that falls with more rows; it keeps copied columns solvable
 LEAST_PRECISION = 2  # the others explain half of a column, or its median is the safer fill
-FARTHEST = 10.0  # spreads: a larger deviation says no more about the other columns
+MOST_SPREADS = 10.0  # a larger deviation says no more about the other columns
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Fills:
         """The likely deviation of each gap, and zero elsewhere."""
         columns, shifts = np.flatnonzero(self.spreads), np.zeros(gaps.shape)
         spreads, gaps = self.spreads[columns], gaps[:, columns]
-        limits = FARTHEST * spreads
+        limits = MOST_SPREADS * spreads
         z = deviations[:, columns].clip(-limits, limits) / spreads
         foreseeable = self.precision.diagonal() > LEAST_PRECISION
         counts = gaps.sum(axis=1) * gaps[:, foreseeable].any(axis=1)

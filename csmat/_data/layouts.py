@@ -11,7 +11,7 @@ from .columns import restore_names
 from .containers import Stack, check_steps, objects
 from .matrices import MAX_LENGTH, Matrix, looks_padded
 from .state import Section, State
-from .validation import matrix_shape
+from .validation import matrix_shape, shape_error
 
 OWNER = "MatrixClassifierCV"
 
@@ -64,7 +64,7 @@ class Layout:
         if turned and (self.channels or array.shape[1:] != self.shape):
             array = array.swapaxes(1, 2)
         if array.shape[1:] != self.shape and _grey(array.shape[1:]) != _grey(self.shape):
-            raise shape_error(stack.array.shape, self.shape, where)
+            raise shape_error(stack.array.shape, self.shape, OWNER, where)
         return array.reshape(len(array), *self.shape).swapaxes(1, 2) if self.time_first else array
 
     def _series(self, stack: Stack, part: Matrix, where: str) -> np.ndarray:
@@ -159,19 +159,6 @@ def learn_matrix(
         Layout(given, time_first, stack.channels if named else None, stack.steps, dims),
         part,
         raw,
-    )
-
-
-def shape_error(shape: tuple[int, ...], expected: tuple[int, ...], where: str = "X") -> ValueError:
-    if len(shape) == 2 and len(expected) == 1:
-        return ValueError(
-            f"{where} has {shape[1]} features, but {OWNER} is expecting {expected[0]} features as "
-            "input."
-        )
-    return ValueError(
-        f"{where} has shape {shape}, but {OWNER} was fitted on samples of shape {expected}. "
-        f"Reshape or transpose X to (n, {', '.join(map(str, expected))}); "
-        "X[None] makes a batch of one sample."
     )
 
 

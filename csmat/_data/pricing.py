@@ -27,7 +27,7 @@ from .labels import (
     warn_of_two_readings,
 )
 from .state import Arrays, Section, State
-from .values import decode, encode
+from .values import from_json, to_json
 
 IMPOSSIBLE = -1e30
 """The logit of a class that cannot occur: finite, and below any score."""
@@ -123,7 +123,7 @@ class Pricing:
     def state(self) -> State:
         def names(labels: Any) -> dict:
             arrays: Arrays = {}  # stays empty: no label is an array
-            return {"tuple": [encode(label, arrays) for label in labels]}
+            return {"tuple": [to_json(label, arrays) for label in labels]}
 
         state: State = {
             "predictable": self.predictable,
@@ -161,7 +161,7 @@ class Pricing:
 
 
 def _names(section: Section, name: str) -> list:
-    names = decode(section, name)
+    names = from_json(section, name)
     valid = isinstance(names, tuple) and _is_name(names)
     section.require(valid and len(set(names)) == len(names) > 1, name, "be distinct labels")
     return list(names)

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-Names = tuple[tuple, tuple]
+Headings = tuple[tuple, tuple]
 """The true classes and the actions."""
 
 
 class SampleCosts(np.ndarray):
     """An array of shape (n, K, actions). Whatever rearranges its last two axes drops the names."""
 
-    names: Names | None
+    names: Headings | None
 
     def __array_finalize__(self, source: Any) -> None:
         same_matrices = self.shape[1:] == np.shape(source)[1:]
@@ -47,7 +47,7 @@ class SampleCosts(np.ndarray):
         return result
 
 
-def named(costs: Any, names: Names | None) -> Any:
+def named(costs: Any, names: Headings | None) -> Any:
     """`costs` with these names if they fit its matrices, and otherwise as it is."""
     if names is None or not isinstance(costs, np.ndarray):
         return costs
@@ -58,7 +58,7 @@ def named(costs: Any, names: Names | None) -> Any:
     return view
 
 
-def names_of(costs: Any) -> Names | None:
+def names_of(costs: Any) -> Headings | None:
     return costs.names if isinstance(costs, SampleCosts) else None
 
 
@@ -66,7 +66,7 @@ def _bare(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, SampleCosts) else value
 
 
-def _common_names(arrays: Any) -> Names | None:
+def _common_names(arrays: Any) -> Headings | None:
     found = list({names_of(array) for array in arrays} - {None})
     if len(found) > 1:
         raise ValueError(

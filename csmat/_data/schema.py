@@ -19,14 +19,14 @@ from .fields import (
     learn_fields,
     restore_field,
 )
-from .layouts import OWNER, Layout, shape_error
+from .layouts import OWNER, Layout
 from .matrices import Matrix
 from .parts import Part
 from .ranges import POOLED
 from .sources import Remote
 from .state import Section, State
 from .tables import Table
-from .validation import check_length, check_sample_axes, matrix_shape
+from .validation import check_length, check_sample_axes, matrix_shape, shape_error
 
 DRAWN_VALUES, DRAWN_ROWS = 2**22, (64, 2**15)  # statistics come from this much of the data
 
@@ -76,7 +76,7 @@ class Schema:
 
     @property
     def parts(self) -> list[Part]:
-        return [field.part for field in self.fields]  # type: ignore[misc]
+        return [field.part for field in self.fields]
 
     @property
     def sample_shape(self) -> tuple[int, ...]:
@@ -118,7 +118,7 @@ class Schema:
         if isinstance(first, MatrixField) and not first.positions:
             return [first.raw(held)]
         if size[1:] != self.sample_shape:
-            raise shape_error(size, self.sample_shape)
+            raise shape_error(size, self.sample_shape, OWNER)
         return [field.raw(held) for field in self.fields]
 
     def state(self) -> State:

@@ -159,6 +159,21 @@ def check_sample_axes(shape: tuple[int, ...]) -> None:
         )
 
 
+def shape_error(
+    shape: tuple[int, ...], expected: tuple[int, ...], owner: str, where: str = "X"
+) -> ValueError:
+    if len(shape) == 2 and len(expected) == 1:
+        return ValueError(
+            f"{where} has {shape[1]} features, but {owner} is expecting {expected[0]} features as "
+            "input."
+        )
+    return ValueError(
+        f"{where} has shape {shape}, but {owner} was fitted on samples of shape {expected}. "
+        f"Reshape or transpose X to (n, {', '.join(map(str, expected))}); "
+        "X[None] makes a batch of one sample."
+    )
+
+
 def matrix_shape(sample_shape: tuple[int, ...], shape: Any) -> tuple[int, int]:
     """(d1, d2) for samples of `sample_shape`, given an estimator's `shape`."""
     if shape is None:

@@ -11,11 +11,11 @@ from .labels import is_missing
 from .state import Arrays, Inconsistent, Section
 
 
-def encode(value: Any, arrays: Arrays) -> Any:
+def to_json(value: Any, arrays: Arrays) -> Any:
     """The JSON for a value. Its arrays of numbers or text are added to `arrays`."""
 
     def each(items: Any) -> list:
-        return [encode(item, arrays) for item in items]
+        return [to_json(item, arrays) for item in items]
 
     match value:
         case bool() | np.bool_():
@@ -49,17 +49,17 @@ def encode(value: Any, arrays: Arrays) -> Any:
     raise TypeError(f"A model file cannot hold {value!r}. Use numbers, text, lists or dicts.")
 
 
-def decode(section: Section, name: str) -> Any:
+def from_json(section: Section, name: str) -> Any:
     """The value in a field of the header."""
     try:
-        return _decode(section.field(name), section)
+        return _from_json(section.field(name), section)
     except (TypeError, ValueError, RecursionError) as error:
         raise Inconsistent(f"{name} holds a malformed value ({error})") from None
 
 
-def _decode(value: Any, section: Section) -> Any:
+def _from_json(value: Any, section: Section) -> Any:
     if isinstance(value, list):
-        return [_decode(item, section) for item in value]
+        return [_from_json(item, section) for item in value]
     if not isinstance(value, dict):
         return value
     (entry,) = value.items()
@@ -69,15 +69,15 @@ def _decode(value: Any, section: Section) -> Any:
         case "float", "nan" | "inf" | "-inf" as text:
             return float(text)
         case "tuple", list(items):
-            return tuple(_decode(items, section))
+            return tuple(_from_json(items, section))
         case "range", [start, stop, step]:
             return range(start, stop, step)
         case "dict", list(pairs) if all(isinstance(pair, list) for pair in pairs):
-            return dict(_decode(pairs, section))
+            return dict(_from_json(pairs, section))
         case "array", str(name):
             return section.any_array(name)
         case "objects", list(items):
-            items = _decode(items, section)
+            items = _from_json(items, section)
             if items and all(isinstance(row, np.ndarray) and row.dtype == object for row in items):
                 return np.stack(items)
             return np.fromiter(items, object, len(items))

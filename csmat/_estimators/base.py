@@ -21,13 +21,11 @@ from .._data.validation import (
     drop_unit_axis,
     is_lazy,
     matrix_shape,
+    shape_error,
 )
 from .._data.wild import warn_of_wild, without_wild
 from .._kernels.passes import first_highest
 from .._runtime.warnings import warn
-
-NEVER = -1e30
-"""The intercept of a class without weight: finite, and below any score."""
 
 
 @dataclass(frozen=True)
@@ -96,13 +94,10 @@ def warn_not_converged(estimator: Any, penalty: str) -> None:
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """Subclasses give `_scores`: one per class, the highest being the prediction."""
+    """What scikit-learn asks of every estimator here. Subclasses give `predict`."""
 
     n_jobs: int | None
     classes_: np.ndarray
-    coef_: np.ndarray
-    intercept_: np.ndarray
-    _axis_names: AxisNames = ()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -112,14 +107,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "classes_" in vars(self)
 
-    def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Scores of shape (n, K), or for two classes (n,) and positive for ``classes_[1]``."""
-        return self._decisions(self._read(X))
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """The label of the highest score for each sample."""
-        return self._predictions(self._read(X))
-
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy. For the cost, see `csmat.metrics.cost_scorer`."""
         if is_lazy(X):
@@ -127,6 +114,22 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
             return accuracy(self.predict(X), y, sample_weight)
         return super().score(X, as_labels(y), sample_weight)  # scikit-learn refuses StringDType
+
+
+class LinearClassifier(Classifier):
+    """It takes dense numbers, and predicts the class with the highest of its `_scores`."""
+
+    coef_: np.ndarray
+    intercept_: np.ndarray
+    _axis_names: AxisNames = ()
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Scores of shape (n, K), or for two classes (n,) and positive for ``classes_[1]``."""
+        return self._decisions(self._read(X))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The label of the highest score for each sample."""
+        return self._predictions(self._read(X))
 
     def _decisions(self, samples: np.ndarray) -> np.ndarray:
         if len(self.classes_) > 2:
@@ -165,20 +168,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if len(self._sample_shape) > 1 and is_probe(X, self.n_features_in_):
             X = np.zeros((1, *self._sample_shape))
         samples = check_samples(X, self._axis_names)
-        self._check_shape(samples.shape)
+        if samples.shape[1:] != self._sample_shape:
+            raise shape_error(samples.shape, self._sample_shape, type(self).__name__)
         return samples if samples.ndim == 3 else samples[:, :, None]
-
-    def _check_shape(self, shape: tuple[int, ...]) -> None:
-        if shape[1:] == self._sample_shape:
-            return
-        name = type(self).__name__
-        if len(shape) == 2 and len(self._sample_shape) == 1:
-            raise ValueError(
-                f"X has {shape[1]} features, but {name} is expecting {self.n_features_in_} "
-                "features as input."
-            )
-        raise ValueError(
-            f"X has shape {shape}, but {name} was fitted on samples of shape {self._sample_shape}. "
-            f"Reshape or transpose X to (n, {', '.join(map(str, self._sample_shape))}); "
-            "X[None] makes a batch of one sample."
-        )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.costs import Cost, check_sample_cost, estimator_cost, regret, sample_regrets
+from .._data.pricing import IMPOSSIBLE
 from .._data.validation import (
     check_count,
     check_flag,
@@ -22,8 +23,7 @@ from .._solvers.lbfgs import Progress
 from .._solvers.shards import LocalShards, Shard, Shards
 from .._solvers.smoothing import Smoothing
 from .base import (
-    NEVER,
-    Classifier,
+    LinearClassifier,
     Training,
     among_present,
     for_all_classes,
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from .lazy import Outline
 
 
-class MatrixClassifier(Classifier):
+class MatrixClassifier(LinearClassifier):
     """A linear cost-sensitive classifier for matrices, of any rank and with smoothing.
 
     With scores ``g_k(A) = <W_k, A> + c_k`` it minimises::
@@ -158,7 +158,7 @@ class MatrixClassifier(Classifier):
             )
         self._record_input(X, training.sample_shape, training.classes)
         self.coef_ = for_all_classes(weights, training.present).reshape(-1, *training.sample_shape)
-        self.intercept_ = for_all_classes(intercepts, training.present, NEVER)
+        self.intercept_ = for_all_classes(intercepts, training.present, IMPOSSIBLE)
         self.n_iter_, self.objective_ = len(progress.objectives), np.array(progress.objectives)
         if not progress.converged:
             warn_not_converged(self, "alpha")
@@ -226,7 +226,7 @@ class MatrixClassifier(Classifier):
             and self.__sklearn_is_fitted__()
             and self._sample_shape == training.sample_shape
             and self.classes_.tolist() == training.classes.tolist()
-            and NEVER not in self.intercept_[present]
+            and IMPOSSIBLE not in self.intercept_[present]
         ):
             return None
         return self.coef_.reshape(len(present), -1)[present], self.intercept_[present]

@@ -205,14 +205,14 @@ class MatrixClassifierCV(Decider, Classifier):
         return self
 
     @property
-    def coef_(self) -> np.ndarray:  # type: ignore[override]
+    def coef_(self) -> np.ndarray:
         own = self._linear().weights
         weights = np.zeros((len(self.classes_), own.shape[1]))
         weights[self._ensemble.columns] = own
         return self._schema.as_given(weights)
 
     @property
-    def intercept_(self) -> np.ndarray:  # type: ignore[override]
+    def intercept_(self) -> np.ndarray:
         own = self._linear().intercepts
         intercepts = self._ensemble.intercepts.copy()
         intercepts[self._ensemble.columns] += own

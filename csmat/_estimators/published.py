@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.costs import Cost, estimator_cost, regret
+from .._data.pricing import IMPOSSIBLE
 from .._data.samples import Scaling, take_moments
 from .._data.validation import check_count, check_flag, check_number
 from .._runtime.threads import Workers
@@ -15,7 +16,7 @@ from .._runtime.warnings import warn
 from .._solvers.ho_kashyap import Iteration, Solution, SortedSamples, refuse_hopeless, solve_direct
 from .._solvers.one_vs_one import solve_pairs
 from .._solvers.voting import Pairs
-from .base import NEVER, Classifier, Training, for_all_classes, warn_not_converged
+from .base import LinearClassifier, Training, for_all_classes, warn_not_converged
 
 _SHAPE = """
     shape : (int, int), optional
@@ -71,7 +72,7 @@ def _by_class(training: Training) -> tuple[np.ndarray, np.ndarray]:
     return rows[codes.argsort(kind="stable")], counts
 
 
-class _HoKashyapClassifier(Classifier):
+class _HoKashyapClassifier(LinearClassifier):
     """The shared fit. Subclasses choose the penalty, the class weights and the split."""
 
     _bilinear = True
@@ -156,7 +157,9 @@ class _HoKashyapClassifier(Classifier):
         present: np.ndarray,
         class_weights: np.ndarray,
     ) -> None:
-        self._record_factors(solution.u, solution.v, solution.intercepts, scaling, present, NEVER)
+        self._record_factors(
+            solution.u, solution.v, solution.intercepts, scaling, present, IMPOSSIBLE
+        )
         self.n_iter_: Any = len(solution.objectives[0])
         self.objective_: Any = solution.objectives[0]
 
