@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from math import ceil
-from operator import getitem, iadd, itemgetter
+from operator import getitem, iadd
 from threading import Lock
 from typing import Any
 from uuid import uuid4
@@ -16,7 +16,7 @@ import numpy as np
 from distributed import Client, Future, get_client, get_worker, wait, worker_client
 
 from .._runtime.threads import Workers
-from .sources import ArraySource, Total
+from .sources import ArraySource, Total, in_sequence
 from .validation import refuse_masked
 
 # Dask holds all of a task's chunks in memory at once, also those that it had spilled to disk.
@@ -205,7 +205,7 @@ class ClusterSource:
         if not len(rows):
             return self.take(np.zeros(1, np.intp))[:0]
         parts = self.total(_numbered, rows, rows, block=len(rows), workers=Workers(1))
-        return np.concatenate([samples for _, samples in sorted(parts, key=itemgetter(0))])
+        return np.concatenate([samples for _, samples in in_sequence(parts)])
 
     def total(
         self,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.threads import Workers
-from .sources import ArraySource, Source, Total
+from .sources import ArraySource, Source, Total, in_sequence
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Mapped:
     ) -> np.ndarray:
         """call(features), which has a row for each sample, at the ascending `positions`."""
         blocks = self.total(partial(_numbered, call), positions, positions)
-        return np.concatenate([rows for _, rows in sorted(blocks, key=lambda block: block[0])])
+        return np.concatenate([rows for _, rows in in_sequence(blocks)])
 
 
 def _on_features(features: Callable, call: Callable, raw: np.ndarray, *columns: np.ndarray) -> Any:

@@ -13,6 +13,7 @@ from .._runtime.threads import Workers
 # on the threads, and it is small enough for a prompt Ctrl-C.
 SLICE_VALUES = 2**22
 THREADED_PRODUCTS = 2**18  # fewer take less time than limiting the threads of BLAS does
+GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples cover [0, 1) evenly, in step with no period
 NATIVE = tuple(np.dtype(code) for code in "Bfd")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from operator import iadd
+from operator import iadd, itemgetter
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -58,6 +58,11 @@ class ArraySource:
             return call(self.take(rows[part]), *(column[part] for column in columns))
 
         return reduce(iadd, workers.map(on_block, slices(len(rows), 1, block)))
+
+
+def in_sequence(blocks: list[tuple]) -> list[tuple]:
+    """What a pass collected, sorted by the number that each block begins with."""
+    return sorted(blocks, key=itemgetter(0))
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from math import prod
 import numpy as np
 
 from .._runtime.threads import Workers
-from .._runtime.warnings import warn
-from .samples import SLICE_VALUES
+from .._runtime.warnings import listed, warn
+from .samples import GOLDEN_RATIO, SLICE_VALUES
 from .sources import Remote
 
 FEWEST_SAMPLES = 10  # fewer do not show what is ordinary
@@ -25,8 +25,7 @@ LONE_CELL_GAP = 1000.0  # one cell's tail has wider gaps than the tail of severa
 LARGEST_SHARE = 0.25  # more are a population of their own
 BLOCK = 2**13  # samples, whose cells stay in the cache
 
-# Multiples of the golden ratio cover [0, 1) evenly, and fall in step with no row or period.
-_PLACES = np.arange(1, DRAWN_CELLS + 1) * (5**0.5 - 1) / 2 % 1
+_PLACES = np.arange(1, DRAWN_CELLS + 1) * GOLDEN_RATIO % 1
 
 
 @dataclass(frozen=True)
@@ -180,9 +179,8 @@ def _far_in_block(shape: tuple, cells: _Cells, samples: np.ndarray, *columns: np
 def warn_of_wild(rows: np.ndarray) -> None:
     """Tell the user which samples were left out, if any."""
     if len(rows):
-        listed = ", ".join(map(str, rows[:5].tolist())) + ", ..." * (len(rows) > 5)
         warn(
-            f"The fit leaves out {len(rows)} wild sample(s), at index {listed} of X: most of their "
-            "values lie far outside those of all others, as fill values or wrong units do. Correct "
-            "them, or give them a sample_weight of zero."
+            f"The fit leaves out {len(rows)} wild sample(s), at index {listed(rows.tolist())} of "
+            "X: most of their values lie far outside those of all others, as fill values or wrong "
+            "units do. Correct them, or give them a sample_weight of zero."
         )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from .._data.folds import Folds
-from .._runtime.warnings import warn
+from .._runtime.warnings import listed, warn
 from .._search.procedure import HeldOut
 from .._search.unseen import Unseen
 from .cv_classes import Classes
@@ -76,9 +76,8 @@ def warn_of_unvalidated(folds: Folds, labels: np.ndarray) -> None:
         tested += masses(test)
         fairly += masses(test & ~train) * (masses(train) >= LEAST_KNOWN * whole)
     if len(weak := labels[2 * fairly <= tested].tolist()):
-        listed = ", ".join(map(repr, weak[:5])) + ", ..." * (len(weak) > 5)
         warn(
-            f"The class(es) {listed} could hardly be validated: most of their samples lie in one "
-            "group or fold, or they have only one. Their probabilities and their figures in "
+            f"The class(es) {listed(weak)} could hardly be validated: most of their samples lie in "
+            "one group or fold, or they have only one. Their probabilities and their figures in "
             "validation_ are rough. Add samples of them from other groups."
         )

@@ -4,6 +4,13 @@ import sys
 import traceback
 import warnings
 
+MOST_LISTED = 5
+
+
+def listed(items: list) -> str:
+    """The first few, for a message."""
+    return ", ".join(map(repr, items[:MOST_LISTED])) + ", ..." * (len(items) > MOST_LISTED)
+
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into csmat."""

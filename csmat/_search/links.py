@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from .._data.parts import Part, Values
-from .._data.sources import Source
+from .._data.sources import Source, in_sequence
 from .._kernels.links import fingerprints
 from .._runtime.threads import Workers
 from .overlaps import BLOCK_VALUES, NO_LINKS, Axis, Links
@@ -69,7 +69,7 @@ def _scan(
     block = max(BLOCK_VALUES // prod(part.shape), 1)
     call = partial(_hash_block, part, axes)
     blocks = source.total(call, rows, np.arange(len(rows)), block=block, workers=workers)
-    _, prints, *anchors = zip(*sorted(blocks, key=lambda found: found[0]))
+    _, prints, *anchors = zip(*in_sequence(blocks))
     links = []
     for axis, found in zip(axes, anchors):
         hashes, places = map(np.concatenate, zip(*found))

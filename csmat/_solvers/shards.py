@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from .._data.samples import Moments, Scaling, readable, reading_cost, slices
+from .._data.samples import GOLDEN_RATIO, Moments, Scaling, readable, reading_cost, slices
 from .._data.sources import Total
 from .._runtime.threads import Workers
 
 if TYPE_CHECKING:
     from .._data.cluster import Cluster
 
-GOLDEN_RATIO = 0.6180339887498949  # its multiples fall in step with no pattern in the rows
 HALVED_COST = 2**20  # from here on, a second thread pays even for what would be one slice
 CONVERTED_VALUES = 2**24  # up to here, a type that the kernels do not read is converted once
 
