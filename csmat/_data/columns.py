@@ -113,9 +113,8 @@ def _name(cell: Any) -> str | None:
         return None
     if isinstance(cell, bytes):
         return _name(cell.decode(errors="replace"))
-    if isinstance(cell, Real | np.bool_) and float(cell).is_integer():
-        return str(int(cell))  # type: ignore[arg-type]
-    return str(cell)
+    is_whole = isinstance(cell, Real | np.bool_) and float(cell).is_integer()
+    return str(int(cell) if is_whole else cell)
 
 
 def _number(cell: Any) -> float | None:

@@ -284,8 +284,7 @@ def _sample(item: Any, where: str) -> Stack | None:
         return _labelled(item, _numeric(item.to_numpy(), where), 0)
     if not hasattr(item, "columns"):
         return Stack(_numeric(item, where))
-    frame = unpack(item)
-    assert isinstance(frame, Frame)
+    frame = as_frame(unpack(item))
     array = frame.numbers()
     if array is None:
         hint = "Keep only the channels as columns, with any times in the index."

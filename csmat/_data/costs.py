@@ -163,7 +163,8 @@ def parse_sample_cost(sample_cost: Any, n_samples: int) -> CostTable:
         )
     if (names := names_of(costs)) is None:
         return CostTable(costs, is_positional=True)
-    return CostTable(np.asarray(costs), *map(list, names))  # type: ignore[arg-type]
+    true, actions = names
+    return CostTable(np.asarray(costs), list(true), list(actions))
 
 
 def as_finite(values: Any, name: str) -> np.ndarray:

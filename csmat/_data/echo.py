@@ -132,7 +132,5 @@ def _like(model: Any, values: np.ndarray) -> Any:
     if hasattr(model, "iloc") and model.ndim == 1:
         return type(model)(values, index=model.index, name=model.name)
     if hasattr(model, "columns"):
-        frame = unpack(model)
-        assert isinstance(frame, Frame)
-        return _like_frame(model, frame, list(values.T))
+        return _like_frame(model, as_frame(unpack(model)), list(values.T))
     return values

@@ -28,24 +28,39 @@ class Values:
         return len(self.numbers)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Values":
-        arrays = self.numbers, self.gaps, self.untamed, self.padded, self.lengths
-        numbers, *others = (None if array is None else array[rows] for array in arrays)
-        assert numbers is not None
-        return Values(numbers, *others)
+        optional = self.gaps, self.untamed, self.padded, self.lengths
+        others = (None if array is None else array[rows] for array in optional)
+        return Values(self.numbers[rows], *others)
 
 
 class Part(Protocol):
     """A table (columns,), a matrix (d1, d2) or a colour image (channels, rows, columns)."""
 
-    name: str  # empty, unless the sample has several parts
-    form: Form
-    shape: tuple[int, ...]
-    ragged: bool  # series of unequal length, for which `shape` has a typical one
-    # Per column of a table: 0 for numbers, or how many codes it has. Code 0 is "other", and the
-    # rest come by falling frequency. A gap has code 0 too, and is marked in `Values.gaps`.
-    categories: np.ndarray
-    # Per column of a table, or row of a matrix: whether gaps were common enough to learn from.
-    gappy: np.ndarray
+    @property
+    def name(self) -> str:
+        """Empty, unless the sample has several parts."""
+
+    @property
+    def form(self) -> Form: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def ragged(self) -> bool:
+        """Whether it is series of unequal length, for which `shape` has a typical one."""
+
+    @property
+    def categories(self) -> np.ndarray:
+        """Per column of a table: 0 for numbers, or how many codes it has.
+
+        Code 0 is "other", and the rest come by falling frequency. A gap has code 0 too, and is
+        marked in `Values.gaps`.
+        """
+
+    @property
+    def gappy(self) -> np.ndarray:
+        """Per column of a table, or row of a matrix: whether gaps were common enough to learn."""
 
     def read(self, raw: np.ndarray) -> Values:
         """Some rows of this part's array from the schema. A row's result ignores the others."""

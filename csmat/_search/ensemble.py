@@ -51,11 +51,15 @@ class Ensemble:
         return self.unseen.mixed(logits, self.familiarity.signs(values, evidence), alive[:, 0])
 
     def p_values(self, values: Sequence[Values]) -> np.ndarray:
+        familiarity = self.required_familiarity()
+        evidence, alive = self.evidence(values)
+        found = familiarity.p_values(familiarity.signs(values, evidence))
+        return np.where(alive[:, 0] > 0, found, familiarity.shares[-1])
+
+    def required_familiarity(self) -> Familiarity:
         if self.familiarity is None:
             raise ValueError("This model was saved by csmat 0.1.0: refit it to get familiarity.")
-        evidence, alive = self.evidence(values)
-        found = self.familiarity.p_values(self.familiarity.signs(values, evidence))
-        return np.where(alive[:, 0] > 0, found, self.familiarity.shares[-1])
+        return self.familiarity
 
     def state(self) -> State:
         return {

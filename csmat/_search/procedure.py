@@ -20,7 +20,7 @@ from .scarce import lifted
 # Held-out samples that calibrate familiarity. A thousand set its 5% level to within 0.7 points.
 FAMILIAR_ROWS = 400, 1000
 FAMILIAR_VALUES = 2**19
-LIVENESS_VALUES = 2**17
+LIVENESS_VALUES, LIVENESS_ROWS = 2**17, 300  # larger draws are thinned for the liveness tests
 STRANGERS = 300  # samples of the classes that are held out in one turn
 
 
@@ -82,7 +82,8 @@ def _ensemble(
     # A linear model promises probabilities that follow from its weights alone.
     liveness = [Liveness()] * len(values)
     if [kind.name for kind in race.kinds] != ["linear"]:
-        some = np.s_[:: min(len(few) * width // LIVENESS_VALUES, len(few) // STRANGERS * 3) + 1]
+        step = min(len(few) * width // LIVENESS_VALUES, len(few) // LIVENESS_ROWS * 3) + 1
+        some = np.s_[::step]
         liveness = [Liveness.learn(p, v[some], few.codes[some]) for p, v in zip(race.parts, values)]
     columns, log_shares = np.arange(folds.n_classes), np.log(folds.class_masses[-1] / len(folds))
     ensemble = Ensemble(outcome.members, columns, outcome.biases, log_shares, liveness, familiarity)
@@ -115,11 +116,10 @@ def _unseen_ratio(
         own = None if groups is None else groups[positions][~out]
         ensemble, known = _ensemble(race, rest, race.run(outcome.winners, rest, own, rng), rng)
         values = _read(race, np.sort(rng.permutation(folds.rows[out])[:STRANGERS]))
-        assert ensemble.familiarity is not None
         evidence = ensemble.evidence(values)[0]
         logits, n = np.full((len(evidence), folds.n_classes), UNKNOWN), len(evidence)
         logits[:, classes] = evidence + ensemble.intercepts
-        signs = ensemble.familiarity.signs(values, evidence)
+        signs = ensemble.required_familiarity().signs(values, evidence)
         strangers.append(HeldOut(logits, np.full(n, -1), np.ones(n), signs))
         seen.append(known.signs)
         n_held += len(held)
