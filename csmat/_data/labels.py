@@ -16,6 +16,8 @@ from sklearn.utils import column_or_1d
 from .._runtime.warnings import warn
 from .validation import refuse_masked
 
+COUNTED_RANGE = 4096  # whole numbers within so short a range are counted, which beats sorting
+
 
 def as_labels(y: ArrayLike, name: str = "y") -> np.ndarray:
     """One label per sample, as a 1-D array."""
@@ -40,7 +42,7 @@ def distinct(labels: np.ndarray, name: str = "y") -> tuple[np.ndarray, np.ndarra
     """The distinct values, and each label's index among them. Objects come in order of meeting."""
     if labels.dtype.kind in "iu" and len(labels):
         low, high = int(labels.min()), int(labels.max())
-        if high - low < 4096 and high < 2**62:
+        if high - low < COUNTED_RANGE and high < 2**62:
             offsets = labels.astype(np.intp) - low
             present = np.bincount(offsets) > 0
             values = (present.nonzero()[0] + low).astype(labels.dtype)

@@ -54,16 +54,8 @@ class Table:
     @staticmethod
     def unbounded(columns: Names | None, width: int) -> "Table":
         none, ranges = np.zeros(width, np.intc), Ranges.unbounded(width)
-        return Table(
-            "",
-            columns,
-            none,
-            none > 0,
-            ranges,
-            np.zeros(width),
-            Fills.none(width),
-            takes_gaps=False,
-        )
+        typical, fills = np.zeros(width), Fills.none(width)
+        return Table("", columns, none, none > 0, ranges, typical, fills, takes_gaps=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -114,27 +106,13 @@ class Table:
         section: Section, name: str, columns: Names | None, categories: np.ndarray
     ) -> "Table":
         width, coded = len(categories), categories > 0
-        ranges, typical = (
-            Ranges.restore(section, width),
-            section.array("typical", np.float64, width),
-        )
+        ranges = Ranges.restore(section, width).fixed(coded, categories - 1)
+        typical = section.array("typical", np.float64, width)
         within = (typical == (categories > 1))[coded].all()
         section.require(within, "typical", "hold the commonest code of each category column")
-        gappy, takes_gaps = (
-            section.array("gappy", np.bool_, width),
-            section.field("takes_gaps", bool),
-        )
-        ranges = ranges.fixed(coded, categories - 1)
-        return Table(
-            name,
-            columns,
-            categories,
-            gappy,
-            ranges,
-            typical,
-            Fills.restore(section, coded),
-            takes_gaps,
-        )
+        gappy = section.array("gappy", np.bool_, width)
+        fills, takes_gaps = Fills.restore(section, coded), section.field("takes_gaps", bool)
+        return Table(name, columns, categories, gappy, ranges, typical, fills, takes_gaps)
 
 
 def _identifiers(cells: np.ndarray, columns: Names | None) -> np.ndarray:

@@ -17,8 +17,8 @@ from .chunkwise import chunkwise
 class Decider:
     """The prediction methods of a classifier with calibrated logits. It goes first among bases.
 
-    Dask arrays give lazy ones. A subclass gives `_batch_logits`. Its ``fit`` stores
-    `_pricing` once it has succeeded.
+    They answer a Dask array with a lazy one. A subclass gives `_batch_logits`, and its ``fit``
+    stores `_pricing` once it has succeeded.
     """
 
     __metadata_request__predict: ClassVar = {"sample_cost": True}

@@ -18,6 +18,8 @@ from .._kinds.coordinates import Coordinates
 from .folds import FOLDS
 
 SIGNS = 3
+MISMATCH, DISTANCE, WEAKNESS = range(SIGNS)
+LEAST_SPREAD = 1e-6  # of a sign, which may be the same for all samples
 HANDICAP = 0.7  # standard deviations that the distance, the weaker sign, must lead by
 SHRINKAGE = 1.5  # of the logits' mean variance, which is added to each
 IMAGINED_SAMPLES = 30  # of the usual scatter, which join those of each class
@@ -141,16 +143,18 @@ class Familiarity:
         scored = ~np.isnan(evidence[:, 0])
         turns = np.where(scored, folds.test.argmax(axis=0) % FOLDS, -1)
         signs = np.zeros((len(points), SIGNS))
-        profiles, signs[scored, 0] = Profiles.learn(evidence[scored], folds.codes[scored])
-        signs[scored, 2] = _weakness(evidence[scored])
+        profiles, signs[scored, MISMATCH] = Profiles.learn(evidence[scored], folds.codes[scored])
+        signs[scored, WEAKNESS] = _weakness(evidence[scored])
         for turn in np.unique(turns[scored]):
             tested = turns == turn
             others = tested if tested.all() else ~tested
             prototypes = Prototypes.of(points[others], folds.codes[others])
-            signs[tested, 1] = prototypes.log_distances(points[tested], evidence[tested].argmax(1))
+            likeliest = evidence[tested].argmax(axis=1)
+            signs[tested, DISTANCE] = prototypes.log_distances(points[tested], likeliest)
         signs, weights = signs[scored], weights[scored] / weights[scored].mean()
         centres = np.average(signs, axis=0, weights=weights)
-        spreads = np.sqrt(np.average((signs - centres) ** 2, axis=0, weights=weights)) + 1e-6
+        variances = np.average((signs - centres) ** 2, axis=0, weights=weights)
+        spreads = np.sqrt(variances) + LEAST_SPREAD
         signs = (signs - centres) / spreads
         order = strangeness(signs).argsort()
         # A new sample counts as one more of those at least as strange, of a typical weight.
@@ -196,11 +200,11 @@ class Familiarity:
             Prototypes(points, section.array("codes", np.int64, len(points))),
             Profiles.restore(section.section("profiles"), n_classes),
             section.array("centres", np.float64, SIGNS),
-            section.array("spreads", np.float64, SIGNS, least=1e-6),
+            section.array("spreads", np.float64, SIGNS, least=LEAST_SPREAD),
             levels,
             section.array("shares", np.float64, len(levels) + 1, least=0),
         )
 
 
 def strangeness(signs: np.ndarray) -> np.ndarray:
-    return np.maximum(signs[:, 0], signs[:, 1] - HANDICAP)
+    return np.maximum(signs[:, MISMATCH], signs[:, DISTANCE] - HANDICAP)
