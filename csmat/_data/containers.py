@@ -106,10 +106,11 @@ class ArrowFrame(Frame):
         if series.dtype in (nw.String, nw.Categorical, nw.Enum):
             text = series.cast(nw.String).fill_null("")
             distinct = text.unique().to_list()
-            codes = text.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int32)
+            codes = text.replace_strict(distinct, [*range(len(distinct))], return_dtype=nw.Int32)
             return Coded(codes.to_numpy(), distinct, series.dtype != nw.String)
         if series.dtype in (nw.List, nw.Array):
-            return objects(series.to_numpy())
+            # Early releases of polars misread the lists of a sliced table, but not of a copy.
+            return objects(series[np.arange(len(series))].to_numpy())
         return _from_array(objects(series.to_list()), self.title(at))
 
 

@@ -18,6 +18,8 @@ def fitted(request):
 
 @pytest.mark.parametrize("X", FORMS.values(), ids=FORMS)
 def test_cross_validation_finds_the_classes(X):
+    if X is FORMS["arrow"]:
+        pytest.importorskip("sklearn", "1.7", reason="older splitters cannot index Arrow tables")
     scores = cross_val_score(MatrixClassifierCV(n_jobs=1), X, y, cv=2, error_score="raise")
     assert scores.mean() > 0.85
 
