@@ -59,6 +59,9 @@ class CostScorer:
             request.score.add_request(param=name, alias=alias)
         return request
 
+    # The name under which TunedThresholdClassifierCV asks in scikit-learn 1.6.
+    _get_metadata_request = get_metadata_routing
+
     def _score_func(
         self, y_true: Any, y_pred: Any, sample_weight: Any = None, sample_cost: Any = None
     ) -> float:
