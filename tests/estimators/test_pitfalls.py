@@ -279,7 +279,7 @@ def test_a_time_series_split_calibrates_on_the_rows_that_it_scores(kernel, n):
 @over(SEARCHES)
 def test_a_time_series_split_copes_with_a_class_that_appears_late(route):
     X, y = route.data()
-    order = np.argsort(np.arange(len(y)) + len(y) * (y == 2) * 0.6)
+    order = np.argsort(np.arange(len(y)) + len(y) * (y == 2) * 0.6, kind="stable")
     model = route.fit(X[order], y[order], cv=TimeSeriesSplit(4))
     assert model.score(*route.unseen()) > 0.75
 
