@@ -7,6 +7,7 @@ import numpy as np
 
 SCORED_ROWS = 30_000  # more validation scores would cost time and tell nothing new
 FEWEST_SCORED = 100  # of one class, before it is thinned
+LIGHT = 0.01  # of a typical weight: lighter rows are thinned even among few
 
 
 @dataclass(frozen=True)
@@ -100,3 +101,13 @@ def draw(weights: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.n
     steps = np.floor(np.minimum(chances[order], 1).cumsum() + rng.random())
     drawn = np.sort(order[np.diff(steps, prepend=0) > 0])
     return drawn, weights[drawn] / np.minimum(chances[drawn], 1)
+
+
+def draw_to_count(
+    weights: np.ndarray, most: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A `draw` for what counts rows, such as a quantile or a leaf: it thins the light ones."""
+    typical = weights @ weights / weights.sum()
+    counting = round(np.minimum(weights / (LIGHT * typical), 1).sum())
+    drawn, weights = draw(weights, min(most, counting), rng)
+    return drawn, weights / weights.mean()

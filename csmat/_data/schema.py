@@ -19,6 +19,7 @@ from .fields import (
     learn_fields,
     restore_field,
 )
+from .folds import draw_to_count
 from .layouts import OWNER, Layout
 from .matrices import Matrix
 from .parts import Part
@@ -152,10 +153,9 @@ def _draw(weights: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarr
     """Distinct rows in ascending order, each drawn with a chance that follows its weight."""
     rows = np.flatnonzero(weights)
     size = min(max(DRAWN_VALUES // width, DRAWN_ROWS[0]), DRAWN_ROWS[1])
-    chances = weights[rows] * (size / weights.sum())
     # A stream of its own leaves the caller's the same, however many rows there are.
-    drawn = rows[rng.spawn(1)[0].random(len(rows)) < chances]
-    return drawn if len(drawn) >= POOLED else np.sort(rows[np.argsort(-chances)[:POOLED]])
+    drawn = rows[draw_to_count(weights[rows], size, rng.spawn(1)[0])[0]]
+    return drawn if len(drawn) >= POOLED else np.sort(rows[np.argsort(-weights[rows])[:POOLED]])
 
 
 def _check_names(names: Names | None, fitted: Names | None) -> None:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from math import ceil
 from operator import methodcaller
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._data.folds import Folds, draw
+from .._data.folds import Folds, draw_to_count
 from .._data.parts import Part
 from .._data.samples import slices
 from .base import Candidate, Kind, Options, Task, Trial
@@ -21,7 +20,7 @@ from .tree_budget import BEST, FEWEST_DRAWN, RANDOM, Budget, Stage, Style
 MOST_FITS = 10  # more folds are trained in bundles, where they overlap enough
 LEAST_OVERLAP = 0.75  # of a fold's training samples, that its bundle must keep
 SEEN_BY_ANY, SEEN_BY_EACH = 0.95, 0.6  # shares of the samples: see `_folds_suffice`
-LIGHT = 0.01  # of a typical weight: lighter rows are thinned even in a small table
+ABSENT = 0.01  # samples: what a class counts for in a fit that has none of it
 EDGE_CELLS = 1_500_000  # values from which the bins are learnt
 MOST_FEATURES = 200  # of a wider table, each fit keeps those that say most on their own
 ROWS_PER_FEATURE, FEWEST_FEATURES = 8, 50  # and fewer of them where it has few rows
@@ -46,7 +45,8 @@ class Boosting:
         folds, rng = task.folds, np.random.default_rng(seed)
         self.bundles = _bundles(folds)
         self.budget = Budget.of(task, len(self.bundles))
-        typical, _ = _drawn(folds.weights, max(EDGE_CELLS // task.part.shape[0], FEWEST_DRAWN), rng)
+        size = max(EDGE_CELLS // task.part.shape[0], FEWEST_DRAWN)
+        typical, _ = draw_to_count(folds.weights, size, rng)
         self.cuts = Cuts.learn(task.part, task.read(typical), MOST_BINS)
         self.intercepts = np.log(folds.class_masses[-1] / len(folds))
         self.targets = label_targets(folds.n_classes, rng)
@@ -59,7 +59,7 @@ class Boosting:
 
         self.fits = list(task.workers.map(prepare, range(len(self.bundles))))
         self.grown: dict[Trial, tuple[Style, list[Stage], list[Trees]]] = {}
-        self.trials = [self._validate(style) for style in styles]
+        self.trials = task.workers.gather(self._validate, styles)
 
     def _validate(self, style: Style) -> Trial:
         """Grow all fits by stages, while the loss of their held-out scores together falls."""
@@ -130,10 +130,12 @@ class _Fit:
 
     def __init__(self, run: Boosting, number: int, mask: np.ndarray, tested: np.ndarray) -> None:
         task, rng = run.task, np.random.default_rng([run.seed, number])
-        drawn, self.weights = _drawn(task.folds.weights[mask], run.budget.rows, rng)
+        drawn, self.weights = draw_to_count(task.folds.weights[mask], run.budget.rows, rng)
         drawn = np.flatnonzero(mask)[drawn]
         self.codes, self.seed = task.folds.codes[drawn], int(rng.integers(2**30))
-        self.known = np.bincount(self.codes, minlength=task.folds.n_classes) > 0
+        masses = np.bincount(self.codes, self.weights, task.folds.n_classes)
+        self.known = masses > 0
+        self.intercepts = np.log(np.where(self.known, masses, ABSENT) / len(drawn))
         tested, order = np.unique(tested, return_inverse=True)
         columns = np.flatnonzero(task.part.categories)
         train, train_levels = _read(task, drawn, run.cuts, columns)
@@ -157,9 +159,9 @@ class _Growth:
 
     def __init__(self, run: Boosting, fit: _Fit, style: Style) -> None:
         settings = style.for_features(len(fit.train)) | {"seed": fit.seed}
-        self.booster = Booster(fit.train, fit.codes, fit.weights, run.intercepts, settings)
+        self.booster = Booster(fit.train, fit.codes, fit.weights, fit.intercepts, settings)
         self.bins, self.workers = fit.test, run.task.workers
-        self.scores = run.intercepts[:, None].repeat(fit.test.shape[1], axis=1)
+        self.scores = fit.intercepts[:, None].repeat(fit.test.shape[1], axis=1)
         self.trees: list[Trees] = []
 
     def add(self, stage: Stage) -> np.ndarray:
@@ -177,16 +179,6 @@ def _bundles(folds: Folds) -> list[tuple[np.ndarray, np.ndarray]]:
             if min(map(np.sum, shared)) >= LEAST_OVERLAP * folds.train.sum(axis=1).min():
                 return [(mask, numbers[first::count]) for first, mask in enumerate(shared)]
     return [(mask, numbers[fold : fold + 1]) for fold, mask in enumerate(folds.train)]
-
-
-def _drawn(
-    weights: np.ndarray, most: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """A draw without the rows of negligible weight, which would count towards a leaf's five."""
-    typical = weights @ weights / weights.sum()
-    counting = ceil(np.minimum(weights / (LIGHT * typical), 1).sum())
-    drawn, weights = draw(weights, min(most, counting), rng)
-    return drawn, weights / weights.mean()
 
 
 def _read(

@@ -19,12 +19,12 @@ def stream(monkeypatch):
     monkeypatch.setattr(linear, "HELD_VALUES", 0)
 
 
-def assert_held_out(trials_of, n, fold, relabel=lambda codes: (codes + 1) % 3):
+def assert_held_out(trials_of, n, fold):
     """Other labels in a fold's test rows change the other folds' scores, and never its own."""
     codes = np.random.default_rng(0).integers(3, size=n)
     folds = folds_of(codes)
     changed = codes.copy()
-    changed[folds.test[fold]] = relabel(codes[folds.test[fold]])
+    changed[folds.test[fold]] = (codes[folds.test[fold]] + 1) % 3
     others = folds_of(changed)
     own, trials = folds.scored.nonzero()[0] == fold, trials_of(folds)
     assert trials
@@ -102,8 +102,7 @@ def test_trees_on_numbers_and_many_categories():
         task = task_of(X.astype({"shop": "category"}), folds, indifferent)
         return [trial for run in runs(trees.KIND, task) for trial in run.trials]
 
-    # Trees start from the class shares of all samples, which shuffled labels leave as they are.
-    assert_held_out(trials_of, 300, 1, rng.permutation)
+    assert_held_out(trials_of, 300, 1)
 
 
 @pytest.mark.parametrize("streamed", [False, True])
