@@ -21,12 +21,12 @@ cdef enum:
 
 
 cdef struct Tally:
-    # One entry per threshold and lane, of the responses above that threshold.
-    int count[LEVELS * LANES]
-    int run[LEVELS * LANES]
-    int longest[LEVELS * LANES]
-    float excess[LEVELS * LANES]
-    float times[LEVELS * LANES]
+    # For each lane, of its responses above one threshold.
+    int count[LANES]
+    int run[LANES]
+    int longest[LANES]
+    float excess[LANES]
+    float times[LANES]
 
 
 cdef vectorised mix(
@@ -72,57 +72,65 @@ cdef vectorised add_to_tally(
     float origin, Tally* total,
 ) noexcept nogil:
     """Responses `first` to `last`, of which number 0 is at the time `origin`."""
-    cdef Tally tally = total[0]
-    cdef Py_ssize_t t, lane, level, at
-    cdef int above
-    cdef float gap, time = origin + first
+    cdef Py_ssize_t t, lane
+    cdef int[LANES] count, ages, run, longest  # of one threshold, they fit the registers of AVX2
+    cdef float[LANES] excess
+    cdef float gap
+    for lane in range(LANES):
+        count[lane], ages[lane], excess[lane] = 0, 0, 0
+        run[lane], longest[lane] = total.run[lane], total.longest[lane]
     for t in range(first, last):
-        for level in range(LEVELS):
-            for lane in range(LANES):
-                at = level * LANES + lane
-                gap = responses[t * LANES + lane] - thresholds[at]
-                above = gap > 0
-                tally.count[at] += above
-                tally.run[at] = (tally.run[at] + 1) & -above
-                tally.longest[at] = max(tally.longest[at], tally.run[at])
-                tally.excess[at] += <float>above * gap
-                tally.times[at] += <float>above * time
-        time += <float>1
-    total[0] = tally
+        for lane in range(LANES):
+            gap = responses[t * LANES + lane] - thresholds[lane]
+            count[lane] += gap > 0
+            ages[lane] += count[lane]  # each response so far is one step older
+            run[lane] = (run[lane] + 1) & -(gap > 0)
+            longest[lane] = max(longest[lane], run[lane])
+            excess[lane] += max(gap, <float>0)
+    for lane in range(LANES):
+        total.run[lane], total.longest[lane] = run[lane], longest[lane]
+        total.count[lane] += count[lane]
+        total.excess[lane] += excess[lane]
+        total.times[lane] += count[lane] * (origin + last) - ages[lane]
 
 
 cdef vectorised finish_tally(const Tally* tally, float size, float* out) noexcept nogil:
-    cdef Py_ssize_t at
+    """Into one level of (POOLINGS, LEVELS, LANES)."""
+    cdef Py_ssize_t lane
     cdef float count
-    for at in range(LEVELS * LANES):
-        count = max(tally.count[at], 1)
-        out[at] = tally.count[at] / size
-        out[LEVELS * LANES + at] = tally.excess[at] / count
-        out[2 * LEVELS * LANES + at] = tally.times[at] / (count * size)
-        out[3 * LEVELS * LANES + at] = tally.longest[at] / size
+    for lane in range(LANES):
+        count = max(tally.count[lane], 1)
+        out[lane] = tally.count[lane] / size
+        out[LEVELS * LANES + lane] = tally.excess[lane] / count
+        out[2 * LEVELS * LANES + lane] = tally.times[lane] / (count * size)
+        out[3 * LEVELS * LANES + lane] = tally.longest[lane] / size
 
 
 cdef vectorised compete(const float* responses, Py_ssize_t size, float* total) noexcept nogil:
     """For each rival, add up its responses where they are highest, and count where lowest."""
-    cdef Py_ssize_t t, lane, rival
-    cdef float sums[2 * RIVALS * LANES]
-    cdef float high[LANES]
-    cdef float low[LANES]
-    cdef float value
-    memcpy(sums, total, sizeof(sums))
-    for t in range(size):
-        for lane in range(LANES):
-            high[lane] = low[lane] = responses[t * LANES + lane]
+    cdef Py_ssize_t t, lane, rival, at
+    cdef float high[STRETCH * LANES]
+    cdef float low[STRETCH * LANES]
+    cdef float sums[LANES]
+    cdef float counts[LANES]
+    cdef float value, highest, lowest
+    for at in range(size * LANES):
+        highest = lowest = responses[at]
         for rival in range(1, RIVALS):
+            value = responses[rival * STRETCH * LANES + at]
+            highest, lowest = max(value, highest), min(value, lowest)
+        high[at], low[at] = highest, lowest
+    for rival in range(RIVALS):
+        memcpy(sums, total + rival * LANES, sizeof(sums))
+        memcpy(counts, total + (RIVALS + rival) * LANES, sizeof(counts))
+        for t in range(size):
             for lane in range(LANES):
-                value = responses[(rival * STRETCH + t) * LANES + lane]
-                high[lane], low[lane] = max(value, high[lane]), min(value, low[lane])
-        for rival in range(RIVALS):
-            for lane in range(LANES):
-                value = responses[(rival * STRETCH + t) * LANES + lane]
-                sums[rival * LANES + lane] += <float>(value == high[lane]) * value
-                sums[(RIVALS + rival) * LANES + lane] += <float>(value == low[lane])
-    memcpy(total, sums, sizeof(sums))
+                at = t * LANES + lane
+                value = responses[rival * STRETCH * LANES + at]
+                sums[lane] += <float>(value == high[at]) * value
+                counts[lane] += <float>(value == low[at])
+        memcpy(total + rival * LANES, sums, sizeof(sums))
+        memcpy(total + (RIVALS + rival) * LANES, counts, sizeof(counts))
 
 
 cdef vectorised finish_contest(float* sums, float size) noexcept nogil:
@@ -144,8 +152,9 @@ def pool_series(
     """
     cdef Py_ssize_t n = series.shape[0], n_channels = series.shape[1], longest = series.shape[2]
     cdef Py_ssize_t n_banks = taps.shape[0], i, group, rival, bank, length, start, size, gap
+    cdef Py_ssize_t level
     cdef Py_ssize_t trims[RIVALS]
-    cdef Tally tallies[RIVALS]
+    cdef Tally tallies[RIVALS][LEVELS]
     if (
         n_banks % RIVALS or not n_banks or lengths.shape[0] != n
         or np.shape(mixes) != (n_banks, n_channels) or np.shape(spans) != (n_banks, 3)
@@ -187,14 +196,16 @@ def pool_series(
                         gap = min(<Py_ssize_t>spans[bank, 0], longest)
                         respond(&signals[rival, margin + start - TAPS // 2 * gap],
                                 &taps[bank, 0, 0], gap, size, responses + rival * STRETCH * LANES)
-                        add_to_tally(responses + rival * STRETCH * LANES, &thresholds[bank, 0, 0],
-                                     max(trims[rival] - start, 0),
-                                     min(length - trims[rival] - start, size),
-                                     start - (length - 1) / <float>2, &tallies[rival])
+                        for level in range(LEVELS):
+                            add_to_tally(responses + rival * STRETCH * LANES,
+                                         &thresholds[bank, level, 0], max(trims[rival] - start, 0),
+                                         min(length - trims[rival] - start, size),
+                                         start - (length - 1) / <float>2, &tallies[rival][level])
                     compete(responses, size, &contests_out[i, group, 0, 0, 0])
                     start += size
                 for rival in range(RIVALS):
-                    finish_tally(&tallies[rival], length - 2 * trims[rival],
-                                 &pooled_out[i, group * RIVALS + rival, 0, 0, 0])
+                    for level in range(LEVELS):
+                        finish_tally(&tallies[rival][level], length - 2 * trims[rival],
+                                     &pooled_out[i, group * RIVALS + rival, 0, level, 0])
                 finish_contest(&contests_out[i, group, 0, 0, 0], length)
     return pooled, contests
