@@ -183,7 +183,7 @@ def _extremes(cells: np.ndarray) -> np.ndarray:
     def ends(values: np.ndarray) -> np.ndarray:
         return np.array([np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)], float)
 
-    extremes = ends(cells)
+    extremes = ends(np.ascontiguousarray(cells))  # interleaved colours would not vectorise
     overall = np.array([np.fmin.reduce(extremes[0]), np.fmax.reduce(extremes[1])])
     # Sentinels may be in many samples, so that skipping the most extreme would not be rid of them.
     doubtful = _outside(overall, _widened(_bulk(cells, overall), VOID)) | _is_code(overall)

@@ -45,7 +45,8 @@ class Calibrator:
         priors = masses / masses.sum()
         self.log_priors = np.log(priors) - np.log(priors).mean()
         self.offsets = np.ascontiguousarray(np.where(known, 0, UNKNOWN))
-        self.known = known.astype(np.float32)
+        self.known = known.astype(np.float32, order="C")
+        self.n_known = self.known.sum(axis=0)
         self.in_training = folds.train[owners, self.positions]
         # Platt's smoothing. What it takes from the true class goes to the others by frequency,
         # which lifts no rare class.
@@ -60,8 +61,9 @@ class Calibrator:
 
     def centred(self, scores: np.ndarray) -> np.ndarray:
         """Scores whose sum over the known classes is zero."""
-        scores = scores * self.known
-        scores -= self.known * (scores.sum(axis=-2, keepdims=True) / self.known.sum(axis=0))
+        means = np.einsum("...km,km->...m", scores, self.known) / self.n_known
+        scores = np.subtract(scores, means[..., None, :], order="C")
+        scores *= self.known
         if self.in_training.any():
             # A class's only sample is scored by a model that trained on it. A new sample of that
             # class is taken to lie halfway between it and the others.
@@ -71,7 +73,7 @@ class Calibrator:
 
     def evidence(self, scores: np.ndarray, fitted: Calibration) -> np.ndarray:
         """The blend's logits, without its biases."""
-        return np.tensordot(fitted.weights, self.centred(scores), 1)
+        return self.centred(np.tensordot(fitted.weights, scores, 1))
 
     def temper(self, scores: np.ndarray) -> Calibration:
         """One trial's weight, with biases that only follow the class frequencies."""
