@@ -24,6 +24,9 @@ SMOKE = bin/python "$(CURDIR)/tools/check_install.py"
 SANITIZED = PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)"
 
+# The tests start many interpreters, and each would otherwise compile every library that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 # $(call inside,NAME,INTERPRETER,PIP ARGUMENTS) installs into an empty environment and enters its
 # folder, where the checkout cannot hide the installed package.
 inside = $(2) -m venv --clear $(ENVS)/$(1) && cd $(ENVS)/$(1) && \
