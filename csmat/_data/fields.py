@@ -129,10 +129,10 @@ def _learn_columns(
         )
     learnt: list[tuple[Field, np.ndarray]] = []
     if columns:
-        raw, field = raw[:, : len(columns)], (tuple(columns), tuple(columns.values()))
-        names, codes = _chosen(frame.names, field[0]), _n_codes(field[1])
+        raw, positions, readers = raw[:, : len(columns)], tuple(columns), tuple(columns.values())
+        names, codes = _chosen(frame.names, positions), _n_codes(readers)
         table = Table.learn("table" if signals else "", names, codes, raw[drawn], lenient)
-        learnt.append((TableField(table, *field), raw))
+        learnt.append((TableField(table, positions, readers), raw))
     for stacks in signals.values():
         name = ", ".join(_chosen(frame.names, tuple(stacks)) or map(str, stacks))
         held = _joined([*stacks.values()], name)

@@ -59,6 +59,11 @@ class Task:
         return self.read(drawn), weights
 
 
+def read_through(step: Callable[[Values], np.ndarray], part: Part, raw: np.ndarray) -> np.ndarray:
+    """As a partial, it can be sent to where the raw samples lie."""
+    return step(part.read(raw))
+
+
 @dataclass(frozen=True, eq=False)
 class Trial:
     """Held-out scores (K, scored samples), which become logits when scaled.

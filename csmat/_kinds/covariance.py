@@ -20,7 +20,7 @@ DELAYED_ROWS = 32  # channels times delays, likewise
 MOST_DELAYS = 8
 SHRINKAGE = 0.01  # of the mean variance: it keeps the logarithm finite
 MEAN_SHRINKAGE = 1e-4  # likewise, for channels that sum to a constant
-LESSON_ROWS = 100
+LESSON_ROWS = 100  # enough for the mean covariance
 
 
 def matrix_function(matrices: np.ndarray, function: np.ufunc) -> np.ndarray:

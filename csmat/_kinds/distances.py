@@ -31,7 +31,8 @@ EXACT_ROWS = 1500  # beyond it, solving for the features is cheaper than for the
 WHITENED_COLUMNS = 2, 100
 WHITENING_FLOOR = 0.15  # of the mean variance: fainter directions are mostly rounding
 WHITENING_REACH = 1.5  # typical norms; a sample farther out weighs less, lest it become an axis
-LESSON_ROWS = 1000
+LESSON_ROWS, LESSON_SHARE = 1000, 0.05  # the more of these show a column's tails
+TABLE_ALPHA, MATRIX_ALPHA = 0.5, 0.05  # where tuning starts: the labels of tables are noisier
 LOWEST_EXPONENT = -30  # keeps denormal numbers, which are slow, out of every later product
 
 
@@ -90,7 +91,7 @@ class Distance:
         return np.maximum(norms[:, None] + norms - 2 * products, 0)
 
     def __call__(self, task: Task, rng: np.random.Generator) -> Fourier:
-        values, weights = task.lesson(max(LESSON_ROWS, len(task.folds) // 20))
+        values, weights = task.lesson(max(LESSON_ROWS, int(LESSON_SHARE * len(task.folds))))
         place, points = Coordinates.learn(task.part, values, weights, self.strengths, self.robust)
         whitening = _whitening(points, weights) if self.whitened else None
         points = points if whitening is None else points @ whitening
@@ -189,7 +190,7 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
             "distance": "L1" if distance.city_block else "whitened" if distance.whitened else "L2",
             "smoothing": distance.strengths,
         }
-        alpha = 0.5 if part.form == "table" else 0.05
+        alpha = TABLE_ALPHA if part.form == "table" else MATRIX_ALPHA
         # Only features of equal size give the kernel, so a large softness keeps them so.
         view = View(params, alpha, softness=100, trust=rigid_trust(part))
         views = {at: _with_gamma(view, at) for at in widths}

@@ -15,7 +15,8 @@ from .._solvers.ridge import DualRidge, PrimalRidge, Ridge, discriminant, gram_o
 LOSSES = ("ridge", "discriminant")
 WIDEST = 4700  # features in one Gram matrix; wider maps are dealt into several
 HELD_ROWS = 3000  # up to here a task's features stay in memory, ready for further trials
-HELD_VALUES = 2**26
+HELD_VALUES = 2**26  # and up to so many of them in all
+PRIMAL_WIDTH = 0.6  # features per sample; near one, the dual's smaller folds make it the cheaper
 GRAM_ROWS = 3000  # in a block, so that adding up its Gram matrix costs little beside computing it
 
 
@@ -43,8 +44,8 @@ class RidgeHeads:
 
     @staticmethod
     def of(features: np.ndarray, folds: Folds, workers: Workers) -> "RidgeHeads":
-        """Through the smaller of the two Gram matrices, of which the dual's folds are smaller."""
-        if features.shape[1] < 0.6 * len(features):
+        """Through the Gram matrix of the features or of the samples, whichever costs less."""
+        if features.shape[1] < PRIMAL_WIDTH * len(features):
             return RidgeHeads(PrimalRidge(folds, Mapped.held(features, GRAM_ROWS, workers)))
         return RidgeHeads(DualRidge(folds, gram_of(features, workers), features, workers))
 

@@ -27,7 +27,7 @@ GRIDS = ((6, False), (6, True), (3, True), (2, True), (1, True), (3, False))
 SHORTEST_SIDE = 8
 LONGEST_SIDE = 48  # larger images are shrunk, by averaging squares of pixels
 OBLONG = 2  # beyond this ratio of sides, a matrix is seldom a picture, and mirrors mean nothing
-TOO_OBLONG = 8
+TOO_OBLONG = 8  # and beyond this one, it is left to the time filters
 FILTERS, MOST_LEARNT = 64, 192  # at first, and for a winner with many samples
 COARSE_FILTERS = 128  # a shrunken image has few patches, so more filters cost little
 MOST_FILTERS = 1024  # in a model file: prediction holds the responses of a strip to each
@@ -37,8 +37,8 @@ THRESHOLD = 0.5  # of a typical response; weaker ones are noise
 FINE_FLOOR, COARSE_FLOOR = 0.001, 0.03
 SOFTNESS = 0.015  # the same for cells, at a tenth of their typical energy
 WHITENING_FLOOR = 0.03  # added to the variances of the patches, lest noise be amplified
-LESSON_ROWS = 200
-PATCHES = 5000
+LESSON_ROWS = 200  # images from which the patches are cut
+PATCHES = 5000  # some fifty for each pair of filters, at the most filters
 CLUSTERING_STEPS = 4  # the filters need not converge to be useful
 
 

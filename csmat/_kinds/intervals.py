@@ -20,15 +20,14 @@ from .units import Channels, time_axes
 
 FORMS = 4  # the series, its slope, its curvature and its log spectrum
 POWERS = 3  # features of each rank
-MOST_KNOTS = 12
+MOST_KNOTS = 12  # of the ramps that stand for a rank
 LEAST_RAMP = 1e-4  # of the knots' range, so that rounding cannot move a tied value far
-SPECTRUM_FLOOR = 1e-3
+SPECTRUM_FLOOR = 1e-3  # keeps the logarithm of a silent frequency finite
 MOST_POINTS = 2048  # a longer series is thinned, which hardly moves its quantiles
-MOST_DEPTH = 6
-MOST_QUANTILES = 8
-POINTS_PER_QUANTILE = 6
+MOST_DEPTH = 6  # halvings of the series, as in QUANT
+MOST_QUANTILES, POINTS_PER_QUANTILE = 8, 6  # of an interval; closer ones nearly repeat each other
 MOST_CHANNELS = 32  # with more, so few intervals fit that they seldom add anything
-LESSON_ROWS = 96
+LESSON_ROWS = 96  # eight for each knot
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from .._data.sources import ArraySource
 from .._data.state import Section, State
 from .._solvers.ridge import DualRidge
 from .._solvers.smoothing import Smoothing
-from .base import Candidate, Kind, Options, Task, Trial
+from .base import Candidate, Kind, Options, Task, Trial, read_through
 from .heads import GRAM_ROWS, HELD_VALUES, Head, RidgeHeads
 from .hinge_heads import HingeHeads, Reading
 from .mapped import MappedCandidate, View, ViewsRun
@@ -28,7 +28,7 @@ SMOOTHINGS = [UNSMOOTHED, (0.0, 3.0), ALONG_TIME, (0.0, 300.0), BOTH_WAYS, (15.0
 FIRST_ALPHAS = 0.3, 0.003
 HINGE_VIEWS = 3  # smoothings that get the hinge, where no other kind takes time
 USUAL_RANK = 4  # the one low rank that is tried unasked
-RIGID_TRUST = 0.25
+RIGID_TRUST = 0.25  # see `rigid_trust`
 
 
 def smoothings(part: Part, options: Options) -> list[tuple[float, float]]:
@@ -193,9 +193,9 @@ class LinearRun(ViewsRun):
         """For samples that are read anew in each pass: the solver does all it can of the map."""
         part, flat, smoothing = self.task.part, self.map.flat, self.map.smoothings[view]
         if flat.damping.any():
-            damped = replace(mapped, features=partial(_read_through, flat, part))
+            damped = replace(mapped, features=partial(read_through, flat, part))
             return Reading.as_they_are(damped, smoothing)
-        coded = replace(mapped, features=partial(_read_through, flat.coding, part))
+        coded = replace(mapped, features=partial(read_through, flat.coding, part))
         return Reading(coded, flat.scaling, smoothing)
 
     def successors(self, trials: Sequence[Trial]) -> list[LinearCandidate]:
@@ -212,10 +212,6 @@ class LinearRun(ViewsRun):
             total += model - model.mean(axis=0)
         found = flat.scaling.to_input(flat.damped(total[:, :-1].copy()), total[:, -1])
         return LinearMember(flat.coding, *found)
-
-
-def _read_through(step: Coding | Flat, part: Part, raw: np.ndarray) -> np.ndarray:
-    return step(part.read(raw))
 
 
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:

@@ -24,13 +24,17 @@ BLOCK_VALUES = 2**16  # of the samples that a map reads in one call: it soon ret
 BLOCK_FEATURES = 2**20  # likewise, of its output, which then stays in the cache
 STREAMED_VALUES = 2**24  # features in a block of a stream
 SCALING_ROWS = 500  # enough for the features' means and spreads
-ALPHA_STEP = 10.0
+ALPHA_STEP = 10.0  # the loss is flat enough in alpha for decades
 LEAST_GAIN = 0.99  # a step must lower the loss by a hundredth for the walk to go on
-WALK_STEPS = 3
+WALK_STEPS = 3  # in one direction
 WALK_ROWS = 1500  # above this, a further alpha costs about as much as the features
 # More samples support a smaller penalty. The second is tried where the solves are cheap.
 STREAMED_ALPHAS = 1 / 3, 1 / 30
 CHEAP_SOLVES = 4  # samples per feature, from which a solve costs little beside the Gram matrix
+# See `affordable_width`. Held heads take time in proportion to their samples times their features.
+HELD_CELLS, HELD_WIDTHS = 7_000_000, (4096, 8192)
+# In a stream, features pay in proportion to the root of the samples. The widest is one hand.
+STREAMED_GROWTH, STREAMED_WIDTHS = 30, (2048, 4608)
 
 
 class Map(Protocol):
@@ -67,8 +71,8 @@ class View:
 def affordable_width(n: int) -> int:
     """The features of one view whose heads take about as long as a map takes to compute them."""
     if is_held(n, 0):
-        return int(np.clip(7_000_000 / n, 4096, 8192))
-    return int(np.clip(30 * n**0.5, 2048, 4608))
+        return int(np.clip(HELD_CELLS / n, *HELD_WIDTHS))
+    return int(np.clip(STREAMED_GROWTH * n**0.5, *STREAMED_WIDTHS))
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ import numpy as np
 from .._data.mapped import Mapped
 from .._data.parts import Part, Values
 from .._data.state import Section, State
-from .base import Candidate, Kind, Options, Task, Trial
+from .base import Candidate, Kind, Options, Task, Trial, read_through
 from .coordinates import Coordinates
 from .heads import GRAM_ROWS
 
-MOST_COLUMNS = 64
+MOST_COLUMNS = 64  # a class seldom has the samples for a larger covariance
 MOST_ENTRIES = 2**18  # of all classes' covariances
 # How many samples the pooled covariance counts for in each class, and the share of the sphere.
 SHRINKAGES = (3.0, 0.001), (10.0, 0.01), (50.0, 0.1)
@@ -58,10 +58,6 @@ def restore(section: Section, part: Part, n_classes: int) -> Clouds:
     )
 
 
-def _points(part: Part, coordinates: Coordinates, raw: np.ndarray) -> np.ndarray:
-    return coordinates(part.read(raw))
-
-
 def _moments(
     n_classes: int, points: np.ndarray, codes: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
@@ -91,7 +87,7 @@ class QuadraticRun:
         points, _ = Coordinates.learn(task.part, *task.lesson(), robust=True)
         if folds.n_classes * len(points.chosen) ** 2 > MOST_ENTRIES:
             return
-        read = partial(_points, task.part, points)
+        read = partial(read_through, points, task.part)
         mapped = Mapped(task.source, folds.rows, read, len(points.chosen), GRAM_ROWS, task.workers)
         models = []
         for mask in folds.memberships:

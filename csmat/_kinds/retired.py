@@ -145,10 +145,8 @@ def _shares(
 ) -> np.ndarray:
     matrices = _matrices(background, rows)
     series = np.ascontiguousarray(matrices.swapaxes(1, 2) if transposed else matrices)
-    lengths, out = (
-        np.full(len(rows), series.shape[2], np.intc),
-        np.empty((len(rows), count, THRESHOLDS)),
-    )
+    lengths = np.full(len(rows), series.shape[2], np.intc)
+    out = np.empty((len(rows), count, THRESHOLDS))
     for block in slices(len(rows), 1, BLOCK_ROWS):
         pooled, _ = pool_series(series[block], lengths[block], *banks)
         out[block] = pooled[:, :count, 0, 0, :THRESHOLDS]

@@ -18,7 +18,7 @@ SEGMENT = 256  # steps: fine enough to part neighbouring tones
 SEGMENTS = 16  # a long series gets longer segments, of which it still holds this many
 LONGEST_SEGMENT = 2048
 FLOOR = 1e-3  # of a frequency's typical power, so that a gap in the spectrum stays finite
-LESSON_ROWS = 100
+LESSON_ROWS = 100  # enough for the scale of the floors
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ LANES, TAPS, RIVALS, LEVELS, POOLINGS = 16, 9, 8, 2, 4  # the kernel's layout
 POOLED_WIDTH, CONTEST_WIDTH = POOLINGS * LEVELS * LANES, 2 * LANES  # features per bank
 MOST_MIXED = 4  # channels that one bank reads
 PROBES = 40  # responses from which a filter's thresholds are taken
-LESSON_ROWS = 200
+LESSON_ROWS = 200  # each bank draws its probes from these
 # A threshold is moved off the responses that flat or discrete series repeat.
 THRESHOLD_OFFSET = 1e-3
 BANK_STEPS = 80_000  # banks times length, which bounds the time that a sample takes

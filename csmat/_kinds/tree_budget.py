@@ -22,6 +22,8 @@ TRIAL_ROWS = 5_000
 HIGHEST_RATE = 0.4  # Newton steps overshoot beyond it
 LEAF_ROWS = 10_000  # above this, leaves grow in number with the root of the rows
 MOST_LEAVES = 64
+RATE_POWER = 0.3  # with a tenth of the rounds, steps are twice as long
+LATE_LEAVES, LATE_POWER = 6, 1.5  # how far, and how late, trees gain leaves: see `stages`
 FIRST_STAGE = 8  # rounds; later stages add half of what has been grown
 
 
@@ -76,11 +78,12 @@ class Budget:
 
         A loss that still falls late in the budget has finer structure to find.
         """
-        rate = min(style.rate * (MOST_ROUNDS / self.rounds) ** 0.3, HIGHEST_RATE)
+        rate = min(style.rate * (MOST_ROUNDS / self.rounds) ** RATE_POWER, HIGHEST_RATE)
         leaves = style.leaves * max(self.rows / LEAF_ROWS, 1) ** 0.5
         stages, done = [], 0
         while done < self.rounds:
-            grown = min(int(leaves * (1 + 6 * (done / self.rounds) ** 1.5)), MOST_LEAVES)
+            growth = 1 + LATE_LEAVES * (done / self.rounds) ** LATE_POWER
+            grown = min(int(leaves * growth), MOST_LEAVES)
             length = max(done // 2, FIRST_STAGE)
             if done + 1.5 * length > self.rounds:
                 length = self.rounds - done

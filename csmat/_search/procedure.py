@@ -19,8 +19,8 @@ from .scarce import lifted
 
 # Held-out samples that calibrate familiarity. A thousand set its 5% level to within 0.7 points.
 FAMILIAR_ROWS = 400, 1000
-FAMILIAR_VALUES = 2**19
-LIVENESS_VALUES, LIVENESS_ROWS = 2**17, 300  # larger draws are thinned for the liveness tests
+FAMILIAR_VALUES = 2**19  # large samples get the fewer rows, to keep the time small
+LIVENESS_VALUES, LIVENESS_ROWS = 2**17, 100  # larger draws are thinned for the liveness tests
 STRANGERS = 300  # samples of the classes that are held out in one turn
 
 
@@ -82,7 +82,7 @@ def _ensemble(
     # A linear model promises probabilities that follow from its weights alone.
     liveness = [Liveness()] * len(values)
     if [kind.name for kind in race.kinds] != ["linear"]:
-        step = min(len(few) * width // LIVENESS_VALUES, len(few) // LIVENESS_ROWS * 3) + 1
+        step = min(len(few) * width // LIVENESS_VALUES, len(few) // LIVENESS_ROWS) + 1
         some = np.s_[::step]
         liveness = [Liveness.learn(p, v[some], few.codes[some]) for p, v in zip(race.parts, values)]
     columns, log_shares = np.arange(folds.n_classes), np.log(folds.class_masses[-1] / len(folds))

@@ -21,8 +21,8 @@ from .calibration import Calibrator
 from .ensemble import Placed
 from .folds import drawn, tilted
 
-SEARCH_ROWS = 650
-ROWS_PER_CLASS = 5
+SEARCH_ROWS = 650  # enough to rank the kinds, while a solve costs less than their features
+ROWS_PER_CLASS = 5  # one for each fold
 TUNING_REACH = 1.5  # tuning seldom takes a third off a loss
 FINALIST_SHARE = 0.25  # of the largest: a smaller one does not pay for passes over all the data
 FINALIST_GAIN = 0.25  # likewise, of the best trial's gain over the class frequencies
