@@ -28,6 +28,9 @@ FEWEST_FREQUENCIES = 384
 FREQUENCIES_PER_CLASS, STREAMED_FREQUENCIES = 50, 1200  # see `_frequencies`
 LARGEST_MATRIX = 256  # values; on larger ones the filters leave distances nothing to add
 EXACT_ROWS = 1500  # beyond it, solving for the features is cheaper than for the samples
+# Random features blur the kernel, the more so the more samples there are for each. Under a small
+# alpha from the exact kernel, a head would fit that blur, so alpha grows by this much of the ratio.
+FEATURE_NOISE = 0.2
 WHITENED_COLUMNS = 2, 100
 WHITENING_FLOOR = 0.15  # of the mean variance: fainter directions are mostly rounding
 WHITENING_REACH = 1.5  # typical norms; a sample farther out weighs less, lest it become an axis
@@ -159,6 +162,7 @@ class DistanceRun(MappedRun):
             return self.heads[view]
         heads = self._held_heads(view, self._features([view])[view])
         heads.validated = self.exact[view]
+        heads.added_alpha = FEATURE_NOISE * len(self.task.folds) / self.map.widths[view]
         return heads
 
     def successors(self, trials: Sequence[Trial]) -> list[MappedCandidate]:

@@ -40,6 +40,7 @@ class RidgeHeads:
         # The ridge that was validated, if this one only approximates it. A discriminant's scale
         # follows the training residuals, so it must come from there for the calibration to hold.
         self.validated: Ridge | None = None
+        self.added_alpha = 0.0  # against the error of that approximation
         self._final: dict[float, tuple[np.ndarray, np.ndarray]] = {}
 
     @staticmethod
@@ -64,9 +65,10 @@ class RidgeHeads:
     def model(self, head: Head) -> np.ndarray:
         if head.alpha not in self._final:
             last = len(self.folds.train)
-            (model,), class_scores = self.ridge.solve(head.alpha, range(last, last + 1))
+            final = range(last, last + 1)
+            (model,), class_scores = self.ridge.solve(head.alpha + self.added_alpha, final)
             if self.validated is not None:
-                _, class_scores = self.validated.solve(head.alpha, range(last, last + 1))
+                _, class_scores = self.validated.solve(head.alpha, final)
             self._final[head.alpha] = self.ridge.on_features(model), class_scores
         model, class_scores = self._final[head.alpha]
         if head.loss == "ridge":
