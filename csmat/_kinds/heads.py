@@ -116,6 +116,6 @@ def _dealt(features: Callable, first: int, count: int, raw: np.ndarray) -> np.nd
 
 
 def is_held(n: int, width: int) -> bool:
-    """Whether to keep all the features. Beyond `WIDEST`, that is cheaper for twice the rows."""
-    most = 2 * HELD_ROWS if width > WIDEST else HELD_ROWS
+    """Whether to keep all the features. Twice the rows are worth it, if the dual is the cheaper."""
+    most = 2 * HELD_ROWS if width > PRIMAL_WIDTH * n else HELD_ROWS
     return n < WIDEST / 2 or (n <= most and n * width <= HELD_VALUES)
