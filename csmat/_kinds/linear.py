@@ -20,7 +20,7 @@ from .base import Candidate, Kind, Options, Task, Trial, read_through
 from .heads import GRAM_ROWS, HELD_VALUES, Head, RidgeHeads
 from .hinge_heads import HingeHeads, Reading
 from .mapped import MappedCandidate, View, ViewsRun
-from .units import Coding, Flat
+from .units import ALIGNMENTS, Coding, Flat
 
 UNSMOOTHED, ALONG_TIME, BOTH_WAYS = (0.0, 0.0), (0.0, 30.0), (2.0, 2.0)
 SMOOTHINGS = [UNSMOOTHED, (0.0, 3.0), ALONG_TIME, (0.0, 300.0), BOTH_WAYS, (15.0, 15.0)]
@@ -87,8 +87,10 @@ class Smoothed:
         return [self.smoothings[view].whiten(rows) for view in views]
 
 
-def learn(strengths: list[tuple[float, float]], task: Task, rng: np.random.Generator) -> Smoothed:
-    flat = Flat.learn(task.part, *task.lesson())
+def learn(
+    strengths: list[tuple[float, float]], aligned: str, task: Task, rng: np.random.Generator
+) -> Smoothed:
+    flat = Flat.learn(task.part, *task.lesson(), aligned)
     return Smoothed(flat, [Smoothing(flat.shape, pair) for pair in strengths])
 
 
@@ -217,8 +219,12 @@ class LinearRun(ViewsRun):
 def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
     strengths = smoothings(part, options)
     view = View({}, trust=rigid_trust(part), losses=("discriminant",))
-    views = [replace(view, params={"smoothing": pair}) for pair in strengths]
-    return [LinearCandidate(partial(learn, strengths), dict(enumerate(views)), 0)]
+    found: list[Candidate] = []
+    for aligned in ALIGNMENTS if part.ragged else [""]:
+        params = {"aligned": aligned} if aligned else {}
+        views = [replace(view, params=params | {"smoothing": pair}) for pair in strengths]
+        found.append(LinearCandidate(partial(learn, strengths, aligned), dict(enumerate(views)), 0))
+    return found
 
 
 KIND = Kind("linear", "linear", candidates, restore, is_plainest=True)

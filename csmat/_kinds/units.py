@@ -16,6 +16,8 @@ DUMMY_SPREAD = 0.4  # an indicator is scaled as if it had this spread, however r
 # drown the row's shape, so it is damped to that.
 LEVEL_RATIO = 2.0
 SHORTEST_SERIES = 8
+# A longer series may be the same event at a slower pace, or have stopped later or begun sooner.
+ALIGNMENTS = "", "start", "end"
 FARTHEST = 1e9  # beyond this a value is no nearer to anything, and its square would overflow
 
 
@@ -45,17 +47,19 @@ class Coding:
     """A part as one matrix. A table is a column: its numbers, then indicators.
 
     `dummies` has a (column, code) for each category that gets one, and `gappy` the columns whose
-    gaps do. Colour channels are stacked.
+    gaps do. Colour channels are stacked. Series of unequal length are stretched to one, or else
+    `aligned` at their "start" or "end": cut, or continued with their own means.
     """
 
     numeric: np.ndarray | None = None  # None where the values are the matrix already
     dummies: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.intp))
     gappy: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
+    aligned: str = ""
 
     @staticmethod
-    def of(part: Part) -> "Coding":
+    def of(part: Part, aligned: str = "") -> "Coding":
         if part.form != "table" or not (part.categories.any() or part.gappy.any()):
-            return Coding()
+            return Coding(aligned=aligned)
         counts = np.minimum(part.categories, MOST_DUMMIES)
         dummies = np.argwhere(np.arange(MOST_DUMMIES) < counts[:, None])
         return Coding(np.flatnonzero(part.categories == 0), dummies, np.flatnonzero(part.gappy))
@@ -69,6 +73,12 @@ class Coding:
 
     def __call__(self, values: Values) -> np.ndarray:
         numbers = values.numbers
+        if self.aligned and values.padded is not None and values.lengths is not None:
+            lengths, length = values.lengths[:, None, None], numbers.shape[2]
+            steps = np.arange(length) + (lengths - length) * (self.aligned == "end")
+            own = steps.clip(0, lengths - 1)
+            cut = np.take_along_axis(values.padded, own, axis=2)
+            return np.where(steps == own, cut, numbers.mean(axis=2, keepdims=True))
         if self.numeric is None:
             return numbers.reshape(len(numbers), -1, numbers.shape[-1] if numbers.ndim > 2 else 1)
         gaps = np.zeros(numbers.shape, bool) if values.gaps is None else values.gaps
@@ -77,14 +87,14 @@ class Coding:
         return np.concatenate(columns, axis=1, dtype=np.float64)[:, :, None]
 
     def state(self) -> State:
-        if self.numeric is None:
-            return {}
-        return {name: np.asarray(array, np.int32) for name, array in vars(self).items()}
+        names = () if self.numeric is None else ("numeric", "dummies", "gappy")
+        arrays = {name: np.asarray(getattr(self, name), np.int32) for name in names}
+        return arrays | {"aligned": self.aligned}
 
     @staticmethod
     def restore(section: Section, part: Part) -> "Coding":
         if section.prefix + "numeric" not in section.arrays:
-            return Coding()
+            return Coding(aligned=section.choice("aligned", ALIGNMENTS))
         numeric, gappy = (section.array(n, np.int32, None, least=0) for n in ("numeric", "gappy"))
         dummies = section.array("dummies", np.int32, None, 2, least=0)
         named = np.concatenate((numeric, gappy, dummies[:, 0]))
@@ -103,8 +113,8 @@ class Flat:
     down: bool = False  # time runs down the rows, so columns take the place of rows here
 
     @staticmethod
-    def learn(part: Part, values: Values, weights: np.ndarray) -> "Flat":
-        coding = Coding.of(part)
+    def learn(part: Part, values: Values, weights: np.ndarray, aligned: str = "") -> "Flat":
+        coding = Coding.of(part, aligned)
         matrices = coding(values)
         moments, spreads, damping = _spreads(matrices, weights)
         d1, d2 = matrices.shape[1:]

@@ -64,6 +64,18 @@ def test_a_planted_burst_gets_most_of_the_credit():
     assert contributions[2, 40:48].sum() > 0.5 * abs(contributions).sum()
 
 
+@pytest.mark.parametrize("stretch", [np.s_[:40], np.s_[-40:]], ids=["start", "end"])
+def test_a_faint_pattern_at_one_end_of_unequal_series_is_found(stretch, tmp_path):
+    rng, labels = np.random.default_rng(0), np.arange(500) % 2
+    pattern, X = rng.normal(0, 0.4, 40), [rng.normal(size=n) for n in rng.integers(50, 150, 500)]
+    for series, label in zip(X, labels):
+        series[stretch] += pattern * (2 * label - 1)
+    csmat.save(MatrixClassifierCV(kernel="linear").fit(X[:300], labels[:300]), tmp_path / "model")
+    model = csmat.load(tmp_path / "model")
+    assert model.score(X[300:], labels[300:]) > 0.93
+    assert_allclose(model.predict_proba([X[0][:9]]), model.predict_proba([X[0][:9], X[1]])[:1])
+
+
 def test_a_list_and_its_padded_array_give_one_model():
     listed, padded = (MatrixClassifierCV().fit(X, y) for X in (SERIES, PADDED))
     assert_allclose(listed.decision_function(PADDED), padded.decision_function(SERIES), atol=1e-4)
