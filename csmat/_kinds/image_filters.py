@@ -35,7 +35,9 @@ THRESHOLD = 0.5  # of a typical response; weaker ones are noise
 # Patches are divided by sqrt(variance + floor). A low floor sees into shadows, and a high one keeps
 # the contrast as a feature.
 FINE_FLOOR, COARSE_FLOOR = 0.001, 0.03
-SOFTNESS = 0.015  # the same for cells, at a tenth of their typical energy
+# A flaw is small and strong. Its filters keep the contrast, and count only what stands out.
+FLAW_FLOOR, FLAW_THRESHOLD = 10.0, 3.0
+SOFTNESS = 0.015  # the floor for cells, at a tenth of their typical energy
 WHITENING_FLOOR = 0.03  # added to the variances of the patches, lest noise be amplified
 LESSON_ROWS = 200  # images from which the patches are cut
 PATCHES = 5000  # some fifty for each pair of filters, at the most filters
@@ -44,14 +46,18 @@ CLUSTERING_STEPS = 4  # the filters need not converge to be useful
 
 @dataclass(frozen=True)
 class ImageFilters:
-    """View v is `describe_cells` on grids[v]. `pool_images` has the other fields."""
+    """View v is `describe_cells` on grids[v]. `pool_images` has the other fields.
+
+    With `peaks`, each filter's strongest cell stands for all, so that a small flaw is not diluted.
+    """
 
     centres: np.ndarray  # (channels, rows), like the gains
     gains: np.ndarray
     shrink: int
     filters: np.ndarray
     floor: float
-    threshold: float = THRESHOLD
+    threshold: float
+    peaks: bool
     softness: float = SOFTNESS
     cells: int = CELLS
     grids: tuple[tuple[int, bool], ...] = GRIDS
@@ -66,6 +72,8 @@ class ImageFilters:
             _edges(size - self.filters.shape[1] + 1, self.cells) for size in images.shape[2:]
         )
         means = pool_images(images, self.filters, down, across, self.floor, self.threshold)
+        if self.peaks:
+            means[:] = means.max(axis=(1, 2), keepdims=True)
         return [describe_cells(means, *self.grids[view], self.softness) for view in views]
 
     def state(self) -> State:
@@ -88,9 +96,9 @@ def restore(section: Section, part: Part) -> ImageFilters:
     valid = all(size and cells % size == 0 and blind < 2 for size, blind in grids)
     section.require(valid, "grids", "divide the cells")
     floor, softness = (section.number(name, 1e-9, 1e9) for name in ("floor", "softness"))
-    numbers = floor, section.number("threshold", most=1e9), softness
+    pooling = floor, section.number("threshold", most=1e9), section.field("peaks", bool), softness
     grids = tuple((size, bool(blind)) for size, blind in grids)
-    return ImageFilters(centres, gains, shrink, filters, *numbers, cells, grids)
+    return ImageFilters(centres, gains, shrink, filters, *pooling, cells, grids)
 
 
 def _per_filter(cells: int, mirrored: bool) -> int:
@@ -150,9 +158,8 @@ def learn(scale: "Scale", task: Task, rng: np.random.Generator) -> ImageFilters:
     white = patches @ whitening
     directions = _clustered(white, owners, mirror, scale.filters // 2, rng)
     filters = whitening @ directions.T / (float((white @ directions.T).std()) or 1)
-    return ImageFilters(
-        centres, gains, scale.shrink, filters.reshape(*shape, -1).copy(), scale.floor
-    )
+    pooling = scale.floor, FLAW_THRESHOLD if scale.peaks else THRESHOLD, scale.peaks
+    return ImageFilters(centres, gains, scale.shrink, filters.reshape(*shape, -1).copy(), *pooling)
 
 
 def _patches(
@@ -198,6 +205,7 @@ class Scale:
     floor: float
     filters: int = FILTERS
     grey: bool = False
+    peaks: bool = False
 
     def __call__(self, task: Task, rng: np.random.Generator) -> ImageFilters:
         return learn(self, task, rng)
@@ -242,12 +250,17 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
         # Fine grids read shape, for which no filter should be spent on colour.
         fine = [(Scale(shrink, FINE_FLOOR, grey=True), [0, 1]), (Scale(shrink, FINE_FLOOR), [2, 4])]
     coarse = Scale(min(2 * shrink, most), COARSE_FLOOR, COARSE_FILTERS), [3, 4, 5]
+    flaws = Scale(shrink, FLAW_FLOOR, peaks=True), [4]
     oblong = longer > OBLONG * shorter and part.form == "matrix"
     found: list[Candidate] = []
-    for scale, chosen in [(Scale(shrink, COARSE_FLOOR), [0, 5])] if oblong else [*fine, coarse]:
+    for scale, chosen in (
+        [(Scale(shrink, COARSE_FLOOR), [0, 5])] if oblong else [*fine, coarse, flaws]
+    ):
         params = {"filters": "image", "shrink": scale.shrink}
         if scale.grey:
             params["grey"] = True
+        if scale.peaks:
+            params["peaks"] = True
         views = {at: View(params | dict(zip(("cells", "mirrored"), GRIDS[at]))) for at in chosen}
         found.append(ImageCandidate(scale, views, own_seed(rng)))
     return found

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from forms import FORMS, PADDED, PHOTOS, SERIES, SIGNALS, TABLE, flat, y
 from numpy.testing import assert_allclose
+from scipy.ndimage import gaussian_filter
 from sklearn.model_selection import cross_val_score
 
 import csmat
@@ -74,6 +75,16 @@ def test_a_faint_pattern_at_one_end_of_unequal_series_is_found(stretch, tmp_path
     model = csmat.load(tmp_path / "model")
     assert model.score(X[300:], labels[300:]) > 0.93
     assert_allclose(model.predict_proba([X[0][:9]]), model.predict_proba([X[0][:9], X[1]])[:1])
+
+
+def test_a_small_flaw_anywhere_on_a_textured_photo_is_found(tmp_path):
+    rng, flawed = np.random.default_rng(0), np.arange(400) % 2
+    X = gaussian_filter(rng.normal(size=(400, 64, 64, 1)), (0, 1, 1, 0))
+    X = X / X.std() + rng.normal(0, 0.2, (400, 64, 64, 3))
+    for photo, (top, left) in zip(X[1::2], rng.integers(4, 56, (200, 2))):
+        photo[top : top + 4, left : left + 4] += 6
+    csmat.save(MatrixClassifierCV().fit(X[:250], flawed[:250]), tmp_path / "model")
+    assert csmat.load(tmp_path / "model").score(X[250:], flawed[250:]) > 0.93
 
 
 def test_a_list_and_its_padded_array_give_one_model():
