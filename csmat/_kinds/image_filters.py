@@ -250,11 +250,13 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
         # Fine grids read shape, for which no filter should be spent on colour.
         fine = [(Scale(shrink, FINE_FLOOR, grey=True), [0, 1]), (Scale(shrink, FINE_FLOOR), [2, 4])]
     coarse = Scale(min(2 * shrink, most), COARSE_FLOOR, COARSE_FILTERS), [3, 4, 5]
-    flaws = Scale(shrink, FLAW_FLOOR, peaks=True), [4]
+    flaws = [(Scale(shrink, FLAW_FLOOR, peaks=True), [4])]
+    if shrink > 1:  # which would erase a hairline
+        flaws.append((Scale(shrink // 2, FLAW_FLOOR, grey=True, peaks=True), [4]))
     oblong = longer > OBLONG * shorter and part.form == "matrix"
     found: list[Candidate] = []
     for scale, chosen in (
-        [(Scale(shrink, COARSE_FLOOR), [0, 5])] if oblong else [*fine, coarse, flaws]
+        [(Scale(shrink, COARSE_FLOOR), [0, 5])] if oblong else [*fine, coarse, *flaws]
     ):
         params = {"filters": "image", "shrink": scale.shrink}
         if scale.grey:
