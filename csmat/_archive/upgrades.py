@@ -8,8 +8,6 @@ from .._data.pricing import Pricing
 from .._data.schema import Schema
 from .._data.state import Arrays, Inconsistent, Section, State, split
 from .._data.values import from_json
-from .._kinds.linear import LinearMember
-from .._kinds.units import Coding
 from .._search.liveness import Liveness
 from .estimators import read_classes, read_input
 
@@ -38,8 +36,8 @@ def _from_format_1(fields: dict[str, Any], arrays: Arrays) -> Contents:
     except ValueError as error:
         raise Inconsistent(str(error).rstrip(".")) from None
 
-    linear = LinearMember(Coding(), weights, np.zeros(count))
-    members: list[State] = [{"part": 0, "kind": "linear", **linear.state()}]
+    linear = {"aligned": "", "weights": weights, "intercepts": np.zeros(count)}
+    members: list[State] = [{"part": 0, "kind": "linear", **linear}]
     scaling = {name: root.array(name, np.float64, weights.shape[1]) for name in ("centre", "scale")}
     if maps := root.field("members", list):
         members.append({"part": 0, "kind": "format 1", "members": maps, **scaling})

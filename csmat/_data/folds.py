@@ -107,6 +107,7 @@ def draw_to_count(
     weights: np.ndarray, most: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """A `draw` for what counts rows, such as a quantile or a leaf: it thins the light ones."""
+    weights = weights / weights.max()  # whose squares neither overflow nor vanish
     typical = weights @ weights / weights.sum()
     counting = round(np.minimum(weights / (LIGHT * typical), 1).sum())
     drawn, weights = draw(weights, min(most, counting), rng)
