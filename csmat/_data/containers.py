@@ -73,6 +73,8 @@ class PandasFrame(Frame):
         return self.table.to_numpy(np.result_type(*types))
 
     def rows(self) -> list:
+        if len(self.table) == 1:  # the other way converts each column, with all its categories
+            return [[self.table.iat[0, at] for at in range(self.shape[1])]]
         return self.table.to_numpy(object).tolist()
 
     def column(self, at: int) -> np.ndarray | Coded:
