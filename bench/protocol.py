@@ -10,9 +10,9 @@ from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-# No default was tuned on these: a third of each group.
+# Keep these out of tuning: a third of each group. docs/performance.md names the lapses.
 HELD_OUT = ["semeion", "yale", "ering", "natops", "ionosphere", "yeast", "letter"]
-# Nor on these, about a third of each suite.
+# These too, about a third of each suite.
 HELD_OUT_OF_SUITES = [
     "series/Computers",
     "series/EthanolLevel",
