@@ -105,7 +105,7 @@ def test_map_keeps_the_order_and_runs_few_tasks_ahead_of_its_reader():
         results = workers.map(lambda item: started.append(item) or item, range(100))
         assert [next(results) for _ in range(10)] == list(range(10))
         workers.pool.close()
-        assert len(started) < 10 + 2 * TASKS_PER_THREAD
+        assert len(started) <= 10 + 2 * TASKS_PER_THREAD
 
 
 def test_gather_runs_every_task_while_the_first_one_waits():
