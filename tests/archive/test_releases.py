@@ -64,6 +64,8 @@ def test_the_set_for_this_format_has_every_estimator_kind_and_form(tmp_path):
     assert {header["estimator"] for header in headers} == set(ESTIMATORS)
     members = [member for h in headers if "blend" in h for member in h["blend"]["members"]]
     assert {member["kind"] for member in members} == set(zoo.RACED)
+    assert {member.get("aligned") for member in members} >= {"", "end"}
+    assert any(member.get("map", {}).get("peaks") for member in members)
     assert {form for _, form in make.CASES} == set(zoo.FORMS)
 
 

@@ -65,6 +65,17 @@ def models() -> Iterator[tuple[str, Any, Any]]:
     yield "cv-actions", model.fit(table.iloc[:, :4], names), table.iloc[:, :4]
     model = csmat.MatrixClassifierCV(kernel="linear", unseen={"wasp": 0.2})
     yield "cv-unseen", model.fit(X, names), X
+    rng = np.random.default_rng(0)
+    endings = [np.append(rng.normal(3, 1, rng.integers(30)).round(2), row) for row in flat]
+    for series, label in zip(endings, y):
+        series[-3 + label] += 4
+    endings = [series[None] for series in endings]
+    yield "cv-aligned", csmat.MatrixClassifierCV(kernel="linear").fit(endings, y), endings
+    photos = rng.integers(40, size=(60, 20, 20, 2))
+    for at in np.flatnonzero(y):
+        top, left = rng.integers(2, 16, 2)
+        photos[at, top : top + 2, left : left + 2] += 60
+    yield "cv-flaws", csmat.MatrixClassifierCV(kernel="convolution").fit(photos, y > 0), photos
     for kind, form in CASES:
         model = zoo.fit(kind, zoo.samples(form))
         yield f"cv-{kind}-{form}".replace(" ", "-"), model, zoo.samples(form, 1)
