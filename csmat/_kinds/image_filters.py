@@ -237,7 +237,8 @@ class ImageRun(MappedRun):
         return found
 
 
-def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
+def _scales(part: Part) -> list[tuple[Scale, list[int]]]:
+    """The sets of filters that suit a part, each with the numbers of its `GRIDS`."""
     if part.form == "table":
         return []
     shorter, longer = sorted(part.shape[-2:])
@@ -245,6 +246,8 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
         return []
     most = shorter // SHORTEST_SIDE
     shrink = min(ceil(longer / LONGEST_SIDE), most)
+    if longer > OBLONG * shorter and part.form == "matrix":
+        return [(Scale(shrink, COARSE_FLOOR), [0, 5])]
     fine = [(Scale(shrink, FINE_FLOOR), [0, 1, 2, 4])]
     if part.form == "colour":
         # Fine grids read shape, for which no filter should be spent on colour.
@@ -253,11 +256,12 @@ def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[C
     flaws = [(Scale(shrink, FLAW_FLOOR, peaks=True), [4])]
     if shrink > 1:  # which would erase a hairline
         flaws.append((Scale(shrink // 2, FLAW_FLOOR, grey=True, peaks=True), [4]))
-    oblong = longer > OBLONG * shorter and part.form == "matrix"
+    return [*fine, coarse, *flaws]
+
+
+def candidates(part: Part, options: Options, rng: np.random.Generator) -> list[Candidate]:
     found: list[Candidate] = []
-    for scale, chosen in (
-        [(Scale(shrink, COARSE_FLOOR), [0, 5])] if oblong else [*fine, coarse, *flaws]
-    ):
+    for scale, chosen in _scales(part):
         params = {"filters": "image", "shrink": scale.shrink}
         if scale.grey:
             params["grey"] = True
